@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import os
 from typing import Any
 
@@ -20,6 +21,8 @@ HEARTBEAT_SECONDS = 40
 def start(config: MeshConfig) -> list[Any]:
     """The devices of every host. The first call starts JAX, unless the user already has."""
     _split_cpu()
+    if _surely_cpu(config):
+        keep_freed_memory()
     if config.hosts > 1 and not jax.distributed.is_initialized():
         _join_hosts(config)
     try:
@@ -32,8 +35,6 @@ def start(config: MeshConfig) -> list[Any]:
             f"no {wanted or 'accelerator'} started ({str(error).splitlines()[0].rstrip('.')}); "
             "BUILD.md says how to install JAX for one"
         ) from None
-    if devices[0].platform == "cpu":
-        keep_freed_memory()
     return devices
 
 
@@ -54,6 +55,12 @@ def training_mesh(config: Config) -> Mesh:
                 break
     check_division(config, len(devices))
     return make_mesh(config.mesh, devices)
+
+
+def _surely_cpu(config: MeshConfig) -> bool:
+    """Whether JAX will compute on the CPU, as far as is known before it starts."""
+    named = jax.config.values["jax_platforms"] if config.platform == "auto" else config.platform
+    return named == "cpu" or not any(map(importlib.util.find_spec, ("libtpu", "jax_plugins")))
 
 
 @functools.cache
