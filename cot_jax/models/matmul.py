@@ -8,11 +8,11 @@ from jax import Array
 
 
 def matmul(
-    x: Annotated[Array, "rows nodes inputs"],
+    x: Annotated[Array, "nodes inputs"],
     kernel: Annotated[Array, "inputs outputs"],
     *_: Any,
     **__: Any,
-) -> Annotated[Array, "rows nodes outputs"]:
+) -> Annotated[Array, "nodes outputs"]:
     """`x @ kernel`, in the place of `nnx.Linear`'s `dot_general`."""
     return _matmul(x, kernel)
 
@@ -23,7 +23,7 @@ def _matmul(x: Array, kernel: Array) -> Array:
 
 
 def _plain_gradients(x: Array, kernel: Array, d_output: Array) -> tuple[Array, Array]:
-    return d_output @ kernel.T, jnp.einsum("rni,rno->io", x, d_output)
+    return d_output @ kernel.T, jnp.einsum("ni,no->io", x, d_output)
 
 
 def _cpu_gradients(x: Array, kernel: Array, d_output: Array) -> tuple[Array, Array]:
@@ -31,10 +31,9 @@ def _cpu_gradients(x: Array, kernel: Array, d_output: Array) -> tuple[Array, Arr
     # compute it all over again in transposed order, which a CPU cannot vectorise.
     settle = jax.lax.optimization_barrier
     d_output = settle(d_output)
-    left, right = (y.reshape(-1, y.shape[-1]) for y in (x, d_output))
-    if left.shape[1] <= right.shape[1]:
-        return d_output @ kernel.T, settle(settle(left).T) @ right
-    return d_output @ kernel.T, settle(settle(right.T) @ left).T
+    if x.shape[1] <= d_output.shape[1]:
+        return d_output @ kernel.T, settle(settle(x).T) @ d_output
+    return d_output @ kernel.T, settle(settle(d_output.T) @ x).T
 
 
 def _backward(saved: tuple[Array, Array], d_output: Array) -> tuple[Array, Array]:

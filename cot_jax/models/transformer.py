@@ -13,7 +13,7 @@ from cot_jax.models.attention.cached import CHUNK
 from cot_jax.models.matmul import matmul
 from cot_jax.models.views import CacheView, LayerCache, View
 
-Rotation = tuple[Annotated[Array, "rows nodes 1 1 half"], Annotated[Array, "rows nodes 1 2 half"]]
+Rotation = tuple[Annotated[Array, "nodes half"], Annotated[Array, "nodes half"]]
 
 
 def matmul_type(config: ModelConfig, platform: str) -> Any:
@@ -29,10 +29,11 @@ def _norm(config: ModelConfig, width: int, rngs: nnx.Rngs) -> nnx.Module:
     return nnx.LayerNorm(width, epsilon=1e-5, use_bias=False, rngs=rngs)
 
 
-def _rotate(x: Annotated[Array, "rows nodes heads size"], rotation: Rotation) -> Array:
+def _rotate(x: Annotated[Array, "nodes heads size"], rotation: Rotation) -> Array:
     """Turns each entry of a head's first half with its partner in the second."""
-    (cos, sin), halves = rotation, x.astype(jnp.float32).reshape(*x.shape[:-1], 2, -1)
-    return (halves * cos + halves[..., ::-1, :] * sin).reshape(x.shape)
+    cos, sin = (part[:, None] for part in rotation)
+    first, second = jnp.split(x.astype(jnp.float32), 2, -1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
 
 
 class Layer(nnx.Module):
@@ -65,8 +66,8 @@ class Layer(nnx.Module):
         self.down = linear(hidden, width, kernel_init=damped)
 
     def __call__(
-        self, x: Annotated[Array, "rows nodes width"], rotation: Rotation, view: View
-    ) -> Annotated[Array, "rows nodes width"]:
+        self, x: Annotated[Array, "nodes width"], rotation: Rotation, view: View
+    ) -> Annotated[Array, "nodes width"]:
         x += self._attention(self.attention_norm(x), rotation, view)
         return x + self._mlp(self.mlp_norm(x))
 
@@ -75,7 +76,7 @@ class Layer(nnx.Module):
         if config.conv:
             x += sum(self.conv[back] * y for back, y in enumerate(view.earlier(x, config.conv)))
         query, key, value = (
-            project(x).reshape(*x.shape[:2], -1, config.head_size)
+            project(x).reshape(len(x), -1, config.head_size)
             for project in (self.query, self.key, self.value)
         )
         if config.qk_norm:
@@ -111,11 +112,11 @@ class Transformer(nnx.Module):
         remat: bool = False,
     ) -> Annotated[Array, "rows nodes vocabulary"]:
         """The logits after each node."""
-        x, rotation = self.embed(tokens), self._rotation(position)
+        x, rotation = self.embed(tokens.ravel()), self._rotation(position.ravel())
         if not remat:
             for layer in self.layers:
                 x = layer(x, rotation, view)
-            return self._logits(x)
+            return self._logits(x).reshape(*tokens.shape, -1)
 
         # With nothing to keep but each layer's input, a scan costs no more and compiles one layer.
         def apply(x: Array, arrays: list[Array]) -> tuple[Array, None]:
@@ -125,7 +126,9 @@ class Transformer(nnx.Module):
         stacked = [
             jnp.stack(alike) for alike in zip(*map(jax.tree.leaves, self.layers), strict=True)
         ]
-        return self._logits(jax.lax.scan(jax.checkpoint(apply, prevent_cse=False), x, stacked)[0])
+        return self._logits(
+            jax.lax.scan(jax.checkpoint(apply, prevent_cse=False), x, stacked)[0]
+        ).reshape(*tokens.shape, -1)
 
     def empty_cache(self, slots: int, capacity: int) -> list[LayerCache]:
         config, capacity = self.config, capacity + -capacity % CHUNK
@@ -145,20 +148,23 @@ class Transformer(nnx.Module):
         tokens: Annotated[Array, "slots fed"],
         position: Annotated[Array, "slots fed"],
     ) -> tuple[Annotated[Array, "slots fed vocabulary"], list[LayerCache]]:
-        x, rotation = self.embed(tokens), self._rotation(position)
+        x, rotation = self.embed(tokens.ravel()), self._rotation(position.ravel())
         views = [CacheView(held, position) for held in cache]
         for layer, view in zip(self.layers, views, strict=True):
             x = layer(x, rotation, view)
-        return self._logits(x), [view.cache for view in views]
+        return self._logits(x).reshape(*tokens.shape, -1), [view.cache for view in views]
 
     def _rotation(self, position: Annotated[Array, "rows nodes"]) -> Rotation:
         half = self.config.head_size // 2
         speeds = self.config.rope_base ** (-jnp.arange(half, dtype=jnp.float32) / half)
-        angles = position[..., None, None, None].astype(jnp.float32) * speeds
-        return jnp.cos(angles), jnp.sin(angles) * jnp.array([[-1.0], [1.0]])
+        angles = position[:, None].astype(jnp.float32) * speeds
+        cos, sin = jnp.cos(angles), jnp.sin(angles)
+        # XLA keeps a quotient, where it would compute a bare sine again for every head and layer.
+        one = cos * cos + sin * sin
+        return cos / one, sin / one
 
     def _logits(self, x: Array) -> Array:
         x, table = self.final_norm(x).astype(self.dtype), self.embed.embedding[...]
         return jnp.einsum(
-            "rnw,vw->rnv", x, table.astype(self.dtype), preferred_element_type=jnp.float32
+            "nw,vw->nv", x, table.astype(self.dtype), preferred_element_type=jnp.float32
         )

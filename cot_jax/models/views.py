@@ -19,13 +19,17 @@ _ACCELERATOR_TILING = portable.Tiling(block=128, chunk=128, group=64)
 
 
 class View(Protocol):
-    """All that a layer may know about tokens other than the one in hand."""
+    """All that a layer may know about tokens other than the one in hand.
 
-    def earlier(self, x: Annotated[Array, "rows nodes width"], count: int) -> list[Array]:
+    The nodes of all rows, or of all slots, stand on one axis. XLA's CPU code is several times
+    slower on arrays that have an axis of length 1, as a device's one row would be.
+    """
+
+    def earlier(self, x: Annotated[Array, "nodes width"], count: int) -> list[Array]:
         """`x` at the previous token of each context, the one before that, ..., or else zeros."""
 
     def attend(self, query: Array, key: Array, value: Array) -> Array:
-        """Each query's attention over its context. Shapes are [rows, nodes, heads, size]."""
+        """Each query's attention over its context. Shapes are [nodes, heads, size]."""
 
 
 def _backend(name: str, platform: str, context: int) -> tuple[Callable, Callable]:
@@ -60,16 +64,18 @@ class TreeView:
         )
 
     def earlier(self, x: Array, count: int) -> list[Array]:
-        def step_back(row: Array, parent: Array) -> Array:
-            return row.at[parent].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+        def steps_back(x: Array, parent: Array) -> list[Array]:
+            offset = parent.shape[1] * jnp.arange(len(parent))[:, None]
+            parent, steps = jnp.where(parent < 0, len(x), parent + offset).ravel(), [x]
+            for _ in range(count):
+                steps.append(steps[-1].at[parent].get(mode="fill", fill_value=0))
+            return steps[1:]
 
-        steps = [x]
-        for _ in range(count):
-            steps.append(jax.vmap(step_back)(steps[-1], self._parent))
-        return steps[1:]
+        by_row = PartitionSpec(ROW_AXES)
+        return self._on_each_device(steps_back, by_row, by_row)(x, self._parent)
 
     def attend(self, query: Array, key: Array, value: Array) -> Array:
-        by_head = PartitionSpec(ROW_AXES, None, "tensor")
+        by_head = PartitionSpec(ROW_AXES, "tensor")
         inputs = (by_head, by_head, by_head, PartitionSpec(ROW_AXES))
         return self._on_each_device(self._attend, inputs, by_head)(query, key, value, self._mask)
 
@@ -77,6 +83,7 @@ class TreeView:
 class LayerCache(NamedTuple):
     """What a layer remembers of each slot's context. All is stored by position, so all rewinds."""
 
+    # With the heads on an axis of their own, a TPU would pad the cache and copy it at every step.
     key: Annotated[Array, "slots capacity kv_width"]
     value: Annotated[Array, "slots capacity kv_width"]
     conv: Annotated[Array, "slots capacity width"] | None
@@ -91,22 +98,21 @@ class CacheView:
 
     def _store(self, held: Array, new: Array) -> Array:
         # Written with `.at[].set` and read only afterwards, which XLA does in place.
-        return held.at[self._slot, self._position].set(new.astype(held.dtype), mode="drop")
+        new = new.reshape(*self._position.shape, -1).astype(held.dtype)
+        return held.at[self._slot, self._position].set(new, mode="drop")
 
     def earlier(self, x: Array, count: int) -> list[Array]:
         assert self.cache.conv is not None
         held = self._store(self.cache.conv, x)
         self.cache = self.cache._replace(conv=held)
         return [
-            held.at[self._slot, self._position - back].get(
-                mode="fill", fill_value=0, wrap_negative_indices=False
-            )
+            held.at[self._slot, self._position - back]
+            .get(mode="fill", fill_value=0, wrap_negative_indices=False)
+            .reshape(x.shape)
             for back in range(1, count + 1)
         ]
 
     def attend(self, query: Array, key: Array, value: Array) -> Array:
-        # With the heads on an axis of their own, a TPU pads the cache and copies it at every step.
-        key, value = (x.reshape(*x.shape[:2], -1) for x in (key, value))
         key, value = self._store(self.cache.key, key), self._store(self.cache.value, value)
         self.cache = self.cache._replace(key=key, value=value)
         return cached.attend(query, key, value, self._position)

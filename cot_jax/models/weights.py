@@ -24,9 +24,13 @@ class Blueprint:
     vocabulary: int
     platform: str
 
+    @property
+    def dtype(self) -> Any:
+        """Of the matmuls."""
+        return matmul_type(self.config, self.platform)
+
     def _new(self, key: Array) -> Transformer:
-        dtype = matmul_type(self.config, self.platform)
-        return Transformer(self.config, self.vocabulary, dtype, nnx.Rngs(key))
+        return Transformer(self.config, self.vocabulary, self.dtype, nnx.Rngs(key))
 
     @functools.cached_property
     def _split(self) -> tuple[Any, nnx.State]:

@@ -14,7 +14,6 @@ from cot_jax.config import stored
 from cot_jax.evaluation.evaluate import Evaluation, score, unseen
 from cot_jax.evaluation.model import Model
 from cot_jax.models.export import Export, save_export
-from cot_jax.models.transformer import matmul_type
 from cot_jax.reports.plots import run_figure
 from cot_jax.sharding import hosts
 from cot_jax.sharding.matmul_rate import matmul_rate
@@ -62,7 +61,7 @@ class _Run:
         if restored:
             _logger.info("resuming from step %d", self._step)
         blueprint = self._trainer.blueprint
-        rate = matmul_rate(mesh, matmul_type(blueprint.config, blueprint.platform))
+        rate = matmul_rate(mesh, blueprint.dtype)
         self._tally = Tally(blueprint, rate, progress)
         self._log = None
         if hosts.is_writer():

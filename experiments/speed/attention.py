@@ -31,9 +31,8 @@ def row_scaling(plan: Plan) -> dict[str, float]:
 
     def seconds(row: int) -> float:
         rows, run = _rows(plan, row, nodes // row), _outputs_and_gradients("auto")
-        shaped = [x.reshape(-1, row, *x.shape[1:]) for x in inputs]
-        jax.block_until_ready(run(rows, *shaped))
-        once = lambda: jax.block_until_ready(run(rows, *shaped)) and nodes  # noqa: E731
+        jax.block_until_ready(run(rows, *inputs))
+        once = lambda: jax.block_until_ready(run(rows, *inputs)) and nodes  # noqa: E731
         return 1 / workload.median_rate(once, plan.seconds / 4)
 
     return {f"seconds_per_node_row{row}": seconds(row) for row in (2048, 20_480)}
@@ -42,7 +41,7 @@ def row_scaling(plan: Plan) -> dict[str, float]:
 def errors(plan: Plan) -> dict[str, float]:
     """Each back end in bfloat16 against the dense twin in float32: the worst relative error."""
     platform, rows = local_devices(MeshConfig())[0].platform, _rows(plan, 1024, 2)
-    inputs = [x.reshape(2, 1024, *x.shape[1:]) for x in _inputs(2048, 6, 2, 64, jnp.bfloat16)]
+    inputs = _inputs(2048, 6, 2, 64, jnp.bfloat16)
     with jax.default_matmul_precision("highest"):
         expected = _outputs_and_gradients("dense")(rows, *(x.astype(jnp.float32) for x in inputs))
 

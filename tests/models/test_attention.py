@@ -74,7 +74,7 @@ BACKENDS = {
 def output_and_gradients(attend, batch, heads, dtype):
     rows, (count, kv_count, size), rng = packed(*batch), heads, np.random.default_rng(0)
     query, key, value, d_output = (
-        rng.normal(size=(*rows.end.shape, n, size)) for n in (count, kv_count, kv_count, count)
+        rng.normal(size=(rows.end.size, n, size)) for n in (count, kv_count, kv_count, count)
     )
 
     # Compiling takes far longer than running, at these sizes.
@@ -149,7 +149,7 @@ def test_a_view_splits_rows_and_heads_over_a_mesh(backend):
 def test_only_the_twin_holds_a_row_by_row_array(backend, square):
     length, mesh = 1 << 16, make_mesh(MeshConfig(), jax.devices()[:1])
     rows = Nodes(*[jax.ShapeDtypeStruct((1, length), jnp.int32)] * len(Nodes._fields))
-    heads = jax.ShapeDtypeStruct((1, length, 1, 16), jnp.float32)
+    heads = jax.ShapeDtypeStruct((length, 1, 16), jnp.float32)
     gradients = jax.grad(lambda *inputs: through_view(backend, mesh, *inputs).sum(), (0, 1, 2))
     program = jax.jit(gradients).lower(heads, heads, heads, rows).as_text()
     shapes = set(re.findall(r"tensor<([\dx]+)x", program))

@@ -13,13 +13,13 @@ CHUNK = 128
 
 
 def attend(
-    query: Annotated[Array, "slots fed heads size"],
+    query: Annotated[Array, "slots*fed heads size"],
     key: Annotated[Array, "slots capacity kv_width"],
     value: Annotated[Array, "slots capacity kv_width"],
     position: Annotated[Array, "slots fed"],
-) -> Annotated[Array, "slots fed heads size"]:
+) -> Annotated[Array, "slots*fed heads size"]:
     """Each query sees the cache up to its own position. Queries come already scaled."""
-    slots, fed, heads, size = query.shape
+    (slots, fed), (_, heads, size) = position.shape, query.shape
     capacity, kv_heads = key.shape[1], key.shape[2] // size
     # The query heads that share a key head become further queries of that head.
     folded = query.reshape(slots, fed, kv_heads, -1, size).transpose(0, 2, 3, 1, 4)

@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from cot_jax.models.attention.softmax import MASKED, Chunk, attend_in_chunks, product
@@ -61,89 +62,117 @@ def plan(
 
 
 def attend(
-    query: Annotated[Array, "rows nodes heads size"],
-    key: Annotated[Array, "rows nodes kv_heads size"],
-    value: Annotated[Array, "rows nodes kv_heads size"],
-    keys: Plan,
-) -> Annotated[Array, "rows nodes heads size"]:
-    """Softmax attention over the planned keys. Queries come already scaled."""
-    kv_heads, size = key.shape[2:]
-    count = keys.blocks.size
-    # The query heads that share a key head become further queries of that head.
-    blocked = query.reshape(count, -1, kv_heads, query.shape[2] // kv_heads, size)
-    folded = blocked.transpose(0, 2, 3, 1, 4)
-    key, value = (x.reshape(-1, kv_heads, size) for x in (key, value))
-    output = _attend(blocked.shape[1], folded.reshape(count, kv_heads, -1, size), key, value, keys)
-    return output.reshape(folded.shape).transpose(0, 3, 1, 2, 4).reshape(query.shape)
-
-
-def _chunk(block: int, queries: int, key: Array, value: Array, group: Plan, index: Array) -> Chunk:
-    node, end = group.keys[:, index], group.ends[:, index]
-    asking = (group.blocks[:, None] * block + jnp.arange(queries) % block)[:, None, :, None]
-    visible = (node[:, None, None] <= asking) & (asking < end[:, None, None])
-    key, value = (x.at[node].get(mode="promise_in_bounds").swapaxes(1, 2) for x in (key, value))
-    return key, value, visible
-
-
-def _ungroup(grouped: Array, keys: Plan) -> Array:
-    flat = grouped.reshape(-1, *grouped.shape[2:])
-    return flat[jnp.argsort(keys.blocks.ravel())] if keys.blocks.shape[1] > 1 else flat
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _attend(
-    block: int,
-    query: Annotated[Array, "blocks kv_heads queries size"],
+    query: Annotated[Array, "nodes heads size"],
     key: Annotated[Array, "nodes kv_heads size"],
     value: Annotated[Array, "nodes kv_heads size"],
     keys: Plan,
-) -> Annotated[Array, "blocks kv_heads queries size"]:
-    return _forward(block, query, key, value, keys)[0]
+) -> Annotated[Array, "nodes heads size"]:
+    """Softmax attention over the planned keys. Queries come already scaled."""
+    (nodes, heads, size), kv_heads = query.shape, key.shape[1]
+    layout = _Layout(nodes // keys.blocks.size, heads, kv_heads)
+    lines = (x.reshape(-1, size) for x in (query, key, value))
+    return _attend(layout, *lines, keys).reshape(query.shape)
 
 
-def _forward(block: int, query: Array, key: Array, value: Array, keys: Plan) -> tuple[Array, tuple]:
+Lines = Annotated[Array, "nodes*heads size"]
+"""A line for each head of each node. Gathering lines is the one way that data moves here, as a
+CPU is far quicker at that than at transposing."""
+
+
+class _Layout(NamedTuple):
+    """Which lines a group works on. It has a matrix for each key head of each of its blocks, and
+    the query heads that share a key head become further queries in that matrix."""
+
+    block: int
+    heads: int
+    kv_heads: int
+
+    def queries(self, blocks: Annotated[Array, "*groups group"]) -> Array:
+        """The numbers of the queries' lines, as [*groups, matrices, queries]."""
+        within = np.arange(self.block * self.heads).reshape(self.block, self.kv_heads, -1)
+        lines = blocks[..., None] * within.size + within.swapaxes(0, 1).ravel()
+        return lines.reshape(*blocks.shape[:-1], -1, within.size // self.kv_heads)
+
+    def keys(self, group: Plan, index: Array) -> tuple[Array, Array]:
+        """The numbers of a chunk's lines, and which queries see them."""
+        node, end = (jnp.repeat(x[:, index], self.kv_heads, 0) for x in (group.keys, group.ends))
+        lines = node * self.kv_heads + jnp.arange(len(node))[:, None] % self.kv_heads
+        asking = (self.queries(group.blocks) // self.heads)[:, :, None]
+        return lines, (node[:, None] <= asking) & (asking < end[:, None])
+
+    def ungroup(self, grouped: Array, keys: Plan) -> Lines:
+        """The results for all groups' queries, in the order of their lines."""
+        lines = self.queries(keys.blocks).ravel()
+        place = jnp.zeros_like(lines).at[lines].set(jnp.arange(len(lines)), unique_indices=True)
+        return _take(grouped.reshape(len(lines), -1), place)
+
+
+def _take(x: Lines, lines: Array) -> Array:
+    taken = x.at[lines.ravel()].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return taken.reshape(*lines.shape, -1)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _attend(layout: _Layout, query: Lines, key: Lines, value: Lines, keys: Plan) -> Lines:
+    return _forward(layout, query, key, value, keys)[0]
+
+
+def _forward(
+    layout: _Layout, query: Lines, key: Lines, value: Lines, keys: Plan
+) -> tuple[Lines, tuple]:
     def one_group(group: Plan) -> tuple[Array, Array]:
-        chunk = functools.partial(_chunk, block, query.shape[2], key, value, group)
-        return attend_in_chunks(query[group.blocks], chunk, group.chunks)
+        def chunk(index: Array) -> Chunk:
+            lines, visible = layout.keys(group, index)
+            return _take(key, lines), _take(value, lines), visible
+
+        return attend_in_chunks(_take(query, layout.queries(group.blocks)), chunk, group.chunks)
 
     output, log_total = jax.lax.map(one_group, keys)
-    output = _ungroup(output, keys)
+    output = layout.ungroup(output, keys)
     return output, (query, key, value, keys, output, log_total)
 
 
-def _backward(block: int, saved: tuple, d_output: Array) -> tuple[Array, Array, Array, None]:
+def _backward(layout: _Layout, saved: tuple, d_output: Lines) -> tuple[Lines, Lines, Lines, None]:
     query, key, value, keys, output, log_totals = saved
-    shifts = (d_output.astype(jnp.float32) * output).sum(-1, keepdims=True)
+    shifts = (d_output.astype(jnp.float32) * output).sum(-1)
 
-    def by_key(turned: Array, factors: Array) -> Array:
-        return product("ghdq,ghqk->ghdk", turned, factors.astype(key.dtype)).transpose(0, 3, 1, 2)
+    def add(sums: Lines, lines: Array, factors: Array, by_query: Array) -> Lines:
+        terms = product("mkq,mqd->mkd", factors, by_query).reshape(lines.size, -1)
+        return sums.at[lines.ravel()].add(
+            terms, mode="promise_in_bounds", wrap_negative_indices=False
+        )
 
-    def one_group(sums: tuple[Array, Array], inputs: tuple[Plan, Array]) -> tuple[tuple, Array]:
-        group, log_total = inputs
-        asked, d_answer, shift = (x[group.blocks] for x in (query, d_output, shifts))
-        # Turned once, out here: a CPU's quick matmul takes no transposed left operand.
+    def one_group(sums: tuple[Lines, Lines], inputs: tuple[Plan, Array]) -> tuple[tuple, Array]:
+        (group, log_total), asking = inputs, layout.queries(inputs[0].blocks)
+        asked, d_answer, shift = _take(query, asking), _take(d_output, asking), shifts[asking]
+        # Scores are [keys, queries] here: a CPU's quick matmul takes no transposed left operand.
         asked_turned, d_answer_turned = asked.mT, d_answer.mT
 
-        def one_chunk(index: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def one_chunk(index: Array, sums: tuple[Array, Lines, Lines]) -> tuple[Array, Lines, Lines]:
             d_query, d_key, d_value = sums
-            seen, told, visible = _chunk(block, query.shape[2], key, value, group, index)
-            scores = jnp.where(visible, product("ghqd,ghkd->ghqk", asked, seen), MASKED)
-            weights = jnp.exp(scores - log_total)
-            d_scores = weights * (product("ghqd,ghkd->ghqk", d_answer, told) - shift)
-            node = group.keys[:, index]
+            lines, visible = layout.keys(group, index)
+            seen, told = _take(key, lines), _take(value, lines)
+            scores = jnp.where(visible.mT, product("mkd,mdq->mkq", seen, asked_turned), MASKED)
+            weights = jnp.exp(scores - log_total[:, None])
+            d_scores = weights * (product("mkd,mdq->mkq", told, d_answer_turned) - shift[:, None])
             return (
-                d_query + product("ghqk,ghkd->ghqd", d_scores, seen),
-                d_key.at[node].add(by_key(asked_turned, d_scores)),
-                d_value.at[node].add(by_key(d_answer_turned, weights)),
+                d_query
+                + product(
+                    "mdk,mkq->mdq",
+                    jax.lax.optimization_barrier(seen.mT),
+                    d_scores.astype(key.dtype),
+                ),
+                add(d_key, lines, d_scores, asked),
+                add(d_value, lines, weights, d_answer),
             )
 
-        start = jnp.zeros(asked.shape, jnp.float32), *sums
+        start = jnp.zeros(asked_turned.shape, jnp.float32), *sums
         d_query, d_key, d_value = jax.lax.fori_loop(0, group.chunks, one_chunk, start)
-        return (d_key, d_value), d_query.astype(query.dtype)
+        return (d_key, d_value), d_query.mT.astype(query.dtype)
 
     zero = jnp.zeros(key.shape, jnp.float32)
     (d_key, d_value), d_query = jax.lax.scan(one_group, (zero, zero), (keys, log_totals))
-    return _ungroup(d_query, keys), d_key.astype(key.dtype), d_value.astype(value.dtype), None
+    return layout.ungroup(d_query, keys), d_key.astype(key.dtype), d_value.astype(value.dtype), None
 
 
 _attend.defvjp(_forward, _backward)

@@ -26,19 +26,19 @@ def product(spec: str, left: Array, right: Array) -> Array:
 
 def attend_in_chunks(
     query: Annotated[Array, "*batch queries size"], chunk: Callable[[Array], Chunk], count: Array
-) -> tuple[Annotated[Array, "*batch queries size"], Annotated[Array, "*batch queries 1"]]:
+) -> tuple[Annotated[Array, "*batch queries size"], Annotated[Array, "*batch queries"]]:
     """Attention over chunks 0 to `count`, and the logarithm of each softmax's denominator."""
 
     def absorb(index: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         output, peak, total = sums
         key, value, visible = chunk(index)
         scores = jnp.where(visible, product("...qd,...kd->...qk", query, key), MASKED)
-        new_peak = jnp.maximum(peak, scores.max(-1, keepdims=True))
-        weights, fade = jnp.exp(scores - new_peak), jnp.exp(peak - new_peak)
-        output = fade * output + product("...qk,...kd->...qd", weights, value)
-        return output, new_peak, fade * total + weights.sum(-1, keepdims=True)
+        new_peak = jnp.maximum(peak, scores.max(-1))
+        weights, fade = jnp.exp(scores - new_peak[..., None]), jnp.exp(peak - new_peak)
+        output = fade[..., None] * output + product("...qk,...kd->...qd", weights, value)
+        return output, new_peak, fade * total + weights.sum(-1)
 
-    zero = jnp.zeros((*query.shape[:-1], 1), jnp.float32)
+    zero = jnp.zeros(query.shape[:-1], jnp.float32)
     start = jnp.zeros(query.shape, jnp.float32), zero + MASKED, zero
     output, peak, total = jax.lax.fori_loop(0, count, absorb, start)
-    return (output / total).astype(query.dtype), peak + jnp.log(total)
+    return (output / total[..., None]).astype(query.dtype), peak + jnp.log(total)

@@ -44,14 +44,14 @@ def plan(parent: Annotated[Array, "rows nodes"], end: Annotated[Array, "rows nod
 
 @functools.partial(jax.jit, static_argnames="interpret")  # So that all layers share one trace.
 def attend(
-    query: Annotated[Array, "rows nodes heads size"],
-    key: Annotated[Array, "rows nodes kv_heads size"],
-    value: Annotated[Array, "rows nodes kv_heads size"],
+    query: Annotated[Array, "rows*nodes heads size"],
+    key: Annotated[Array, "rows*nodes kv_heads size"],
+    value: Annotated[Array, "rows*nodes kv_heads size"],
     blocks: Plan,
     interpret: bool = False,
-) -> Annotated[Array, "rows nodes heads size"]:
+) -> Annotated[Array, "rows*nodes heads size"]:
     """Softmax attention over the planned blocks. Queries come already scaled."""
-    (rows, nodes, heads, size), kv_heads = query.shape, key.shape[2]
+    (rows, nodes), (_, heads, size), kv_heads = blocks.end.shape, query.shape, key.shape[1]
     splits = (parts for parts in range(1, kv_heads) if kv_heads % parts == 0)
     parts = next((parts for parts in splits if heads * size <= parts * _PART_WIDTH), kv_heads)
 
