@@ -59,7 +59,7 @@ class Decoder:
         requests: Iterable[Request],
         choice: Choice | None = None,
         watch: Watcher | None = None,
-        most_steps: int = HISTORY,
+        most_steps: int = 32,
     ) -> Iterator[Outcome]:
         """Yields outcomes as they finish. `watch` hears of new tokens every `most_steps` steps."""
         start, loop = _compiled(self)
@@ -68,8 +68,9 @@ class Decoder:
         state, queue = start(fixed[0]), iter(requests)
         flights: dict[int, tuple[int, list[np.ndarray]]] = {}
         seen = np.zeros(self.slots * len(self.devices), np.int32)
+        nobody = jax.device_put(_no_arrivals(state[0]), self._sharding(_BY_SLOT))
         while True:
-            arrivals = Slots(*(np.zeros(field.shape, np.int32) for field in state[0]))
+            arrivals = _no_arrivals(state[0])
             free = [slot for slot in range(len(seen)) if slot not in flights]
             while free and (request := next(queue, None)) is not None:
                 if len(request.context) > self.capacity:
@@ -82,7 +83,8 @@ class Decoder:
                 flights[slot], seen[slot] = (request.problem, []), 0
             if not flights:
                 return
-            state = loop(*fixed, state, jax.device_put(arrivals, self._sharding(_BY_SLOT)))
+            sent = arrivals if arrivals.status.any() else nobody
+            state = loop(*fixed, state, jax.device_put(sent, self._sharding(_BY_SLOT)))
             now = jax.device_get(state[0]._replace(tokens=None))
             for slot, (problem, pieces) in list(flights.items()):
                 pieces.append(now.history[slot, HISTORY - (now.written - seen)[slot] :].copy())
@@ -114,6 +116,10 @@ class Decoder:
 
     def _sharding(self, spec: PartitionSpec) -> NamedSharding:
         return NamedSharding(Mesh(self.devices, ("slots",), axis_types=(AxisType.Auto,)), spec)
+
+
+def _no_arrivals(like: Slots) -> Slots:
+    return Slots(*(np.zeros(field.shape, np.int32) for field in like))
 
 
 def _admit(arrivals: Slots, slot: int, request: Request) -> None:

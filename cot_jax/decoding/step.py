@@ -102,17 +102,19 @@ def advance(
     state: tuple[Slots, Any],
     arrivals: Slots,
 ) -> tuple[Slots, Any]:
-    """Takes in new problems, then steps until a running one ends, or `most_steps` times."""
+    """Takes in new problems, then steps `most_steps` times, or until none is running.
+
+    To stop as soon as one ends would leave this device waiting for the others.
+    """
     slots, cache = state
     slots = refill(slots, arrivals)
-    running = slots.status == Status.RUNNING
 
-    def unchanged(carry: tuple[Array, Slots, Any]) -> Array:
+    def unfinished(carry: tuple[Array, Slots, Any]) -> Array:
         taken, now, _ = carry
-        return (taken < most_steps) & running.any() & (now.status == slots.status).all()
+        return (taken < most_steps) & (now.status == Status.RUNNING).any()
 
     def one_step(carry: tuple[Array, Slots, Any]) -> tuple[Array, Slots, Any]:
         taken, now, cache = carry
         return taken + 1, *step(rules, model, choice, now, cache)
 
-    return jax.lax.while_loop(unchanged, one_step, (jnp.int32(0), slots, cache))[1:]
+    return jax.lax.while_loop(unfinished, one_step, (jnp.int32(0), slots, cache))[1:]

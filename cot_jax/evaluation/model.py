@@ -1,6 +1,7 @@
 """A trained model with its task, ready to decode."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -61,12 +62,14 @@ def decoder_for(config: Config, markers: Markers, devices: Sequence[Any], proble
     item = jnp.dtype(matmul_type(model, devices[0].platform)).itemsize
     entry = 2 * model.key_heads * model.head_size * item + (4 * model.width if model.conv else 0)
     affordable = max(1, _CACHE_BYTES // (model.layers * model.context * entry))
-    slots = min(4 if on_cpu else 128, affordable, -(-problems // len(devices)))
+    share = -(-problems // len(devices))
+    # A CPU pays for every idle slot while the longest traces finish, and for every wrong guess.
+    slots = min(affordable, *((8, math.ceil(math.sqrt(share))) if on_cpu else (128, share)))
     return Decoder(
         capacity=model.context,
         devices=devices,
         slots=config.experimental.slots or slots,
-        chunk=config.experimental.chunk or 8,
+        chunk=config.experimental.chunk or (4 if on_cpu and slots > 2 else 8),
         erase=config.mode == "pencil",
         markers=markers,
     )
