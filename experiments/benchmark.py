@@ -2,11 +2,12 @@
 
 usage: python experiments/benchmark.py [--json]
 
-docs/speed.md gives the method. Each part runs in a process of its own, one after another, so that
+docs/speed.md gives the method. Each part runs in a process of its own, never two at once, so that
 each has the whole machine and its own peak memory.
 """
 
-import concurrent.futures
+import contextlib
+import functools
 import importlib
 import importlib.metadata
 import importlib.util
@@ -14,45 +15,62 @@ import json
 import multiprocessing
 import os
 import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from cot_jax.experiments.speed.workload import Plan
+from cot_jax.experiments.speed.workload import TURNS, Plan
 
 from cot_jax.cli.options import Options, note
 from cot_jax.errors import UserError
 
 
-def _call(module: str, function: str, *arguments: Any) -> Any:
+@functools.cache
+def _started(module: str, function: str, *arguments: Any) -> Any:
     found = importlib.import_module(f"cot_jax.experiments.speed.{module}")
     return getattr(found, function)(*arguments)
 
 
-def _apart(module: str, function: str, *arguments: Any) -> Any:
-    note(f"{module}: {function} {' '.join(map(str, arguments[1:]))}")
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        result = pool.submit(_call, module, function, *arguments).result()
-    note(f"  {result}")  # A run that is cut short still tells what it had measured.
-    return result
+def _turn(*part: Any) -> Any:
+    started = _started(*part)
+    return next(started) if isinstance(started, Iterator) else started
+
+
+def _apart(modules: str, function: str, *arguments: Any) -> list[Any]:
+    """Each module's result, from a process of its own.
+
+    They take turns, so that a machine whose speed drifts is as kind to one as to the other.
+    """
+    note(f"{modules}: {function} {' '.join(map(str, arguments[1:]))}")
+    with contextlib.ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = {m: stack.enter_context(ProcessPoolExecutor(1, spawn)) for m in modules.split()}
+        for _ in range(TURNS):
+            results = [p.submit(_turn, m, function, *arguments).result() for m, p in pools.items()]
+    note(f"  {results}")  # A run that is cut short still tells what it had measured.
+    return results
 
 
 def measure(options: Options) -> dict[str, Any]:
     """The headline ratios, then every figure behind them."""
+    began = time.perf_counter()
     plan = Plan(options["scale"], options["seconds"], 0, options["decode_size"])
     parts: dict[str, Any] = {}
     # The baseline uses one GPU, so we do too.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    platform = _apart("ours", "platform", options["mesh.platform"] or "auto")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # And we share it.
+    [platform] = _apart("ours", "platform", options["mesh.platform"] or "auto")
     if options["check_attention"]:
-        parts["attention_errors"] = _apart("attention", "errors", plan)
+        [parts["attention_errors"]] = _apart("attention", "errors", plan)
     for size in (6, 10):
-        parts[f"train_qbf{size}"] = _apart("ours", "training", plan, size)
-        parts[f"baseline_train_qbf{size}"] = _apart("baseline", "training", plan, size)
+        both = _apart("ours baseline", "training", plan, size)
+        parts[f"train_qbf{size}"], parts[f"baseline_train_qbf{size}"] = both
     plan = plan._replace(problems=options["problems"] or (64 if platform == "cpu" else 512))
-    parts["train_small_qbf3"] = _apart("ours", "training", plan._replace(scale="small"), 3)
-    parts["decode"] = _apart("ours", "decoding", plan)
-    parts["baseline_decode"] = _apart("baseline", "decoding", plan)
-    parts["pipeline"] = _apart("ours", "pipeline", plan)
-    parts["attention"] = _apart("attention", "row_scaling", plan)
+    [parts["train_small_qbf3"]] = _apart("ours", "training", plan._replace(scale="small"), 3)
+    parts["decode"], parts["baseline_decode"] = _apart("ours baseline", "decoding", plan)
+    [parts["pipeline"]] = _apart("ours", "pipeline", plan)
+    [parts["attention"]] = _apart("attention", "row_scaling", plan)
 
     # A ratio across kinds of hardware, such as a TPU over PyTorch on its host, would mean nothing.
     alike = parts["baseline_train_qbf6"]["platform"] == platform
@@ -72,6 +90,7 @@ def measure(options: Options) -> dict[str, Any]:
         "decode_speedup_batch": speedup("decode", "batch_", "cached_"),
         "attention_row_scaling": long / short,
         **parts,
+        "seconds": time.perf_counter() - began,
         "plan": plan._asdict(),
         "versions": {name: importlib.metadata.version(name) for name in libraries},
     }
@@ -96,7 +115,7 @@ def main(words: list[str]) -> int:
     options.add("scale", str, "The model's size: small or paper.", "paper")
     options.add("seconds", float, "How long to time each training speed for.", 15.0)
     options.add("problems", int, "How many to decode together. Default: 64 on a CPU, else 512.")
-    options.add("decode_size", int, "The size of the QBF problems to decode.", 6)
+    options.add("decode_size", int, "The size of the QBF problems to decode.", 5)
     options.add_settings(("mesh.platform",))
     if "--help" in words:
         print(f"{__doc__}\n{options.help()}")

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import itertools
 import random
+import statistics
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,7 +15,7 @@ from cot_jax.pencil.vocabulary import MARKERS
 from cot_jax.sharding.allocator import keep_freed_memory
 
 from . import workload
-from .workload import Plan, Problem
+from .workload import Plan, Problem, Turns
 
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _BATCHES = (16, 32, 64, 128, 256) if _DEVICE == "cuda" else (1, 2, 4, 8)
@@ -24,6 +26,7 @@ Batch = list[tuple[list[int], int]]
 
 def new_model(plan: Plan, size: int) -> Any:
     """GPT-NeoX has our rotary positions, LayerNorm and GELU; SDPA is its fused attention."""
+    keep_freed_memory()  # Our trainer does this too.
     chosen = workload.experiment(plan, size)
     ours = chosen.config.model
     config = transformers.GPTNeoXConfig.from_dict(
@@ -39,13 +42,12 @@ def new_model(plan: Plan, size: int) -> Any:
             "tie_word_embeddings": True,
         }
     )
-    keep_freed_memory()  # Our trainer does this too.
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
     return model.to(_DEVICE)
 
 
-def training(plan: Plan, size: int) -> dict[str, Any]:
+def training(plan: Plan, size: int) -> Turns:
     """Target tokens a second, at the best batch size.
 
     A few dozen sequences hold too few targets for a steady figure. So the clock gives the rate of
@@ -74,23 +76,26 @@ def training(plan: Plan, size: int) -> dict[str, Any]:
         loss.item()
         return ids.numel()
 
-    def speed(count: int, seconds: float) -> float:
+    def timer(count: int) -> Callable[[float], list[float]]:
         batches = [pool[first : first + count] for first in range(0, len(pool), count)]
         padded = sum(len(batch) * max(len(tokens) for tokens, _ in batch) for batch in batches)
-        stream = itertools.cycle(batches)
+        share, stream = sum(targets for _, targets in pool) / padded, itertools.cycle(batches)
         step(next(stream))
-        rate = workload.median_rate(lambda: step(next(stream)), seconds)
-        return rate * sum(targets for _, targets in pool) / padded
+        return functools.partial(workload.rates, lambda: share * step(next(stream)), least=3)
 
-    best = max(_BATCHES, key=lambda count: speed(count, plan.seconds / 6))
-    return {
-        "tokens_per_second": speed(best, plan.seconds),
-        "batch": best,
-        "parameters": model.num_parameters(),
-        "platform": _DEVICE.replace("cuda", "gpu"),
-        "threads": torch.get_num_threads(),
-        "peak_host_bytes": workload.peak_host_bytes(),
-    }
+    timers = {count: timer(count) for count in _BATCHES}
+    best = max(timers, key=lambda count: statistics.median(timers[count](plan.seconds / 8)))
+    rates: list[float] = []
+    while True:
+        rates += timers[best](plan.seconds / workload.TURNS)
+        yield {
+            "tokens_per_second": statistics.median(rates),
+            "batch": best,
+            "parameters": model.num_parameters(),
+            "platform": _DEVICE.replace("cuda", "gpu"),
+            "threads": torch.get_num_threads(),
+            "peak_host_bytes": workload.peak_host_bytes(),
+        }
 
 
 def decoding(plan: Plan) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import statistics
 from typing import Any
 
 import jax
@@ -12,7 +13,6 @@ from jax import Array
 from cot_jax.config.schema import MeshConfig
 from cot_jax.decoding.decoder import Request
 from cot_jax.evaluation.model import decoder_for
-from cot_jax.models.transformer import matmul_type
 from cot_jax.models.weights import Blueprint
 from cot_jax.pencil.cost import cost
 from cot_jax.pencil.tree import Nodes
@@ -25,7 +25,7 @@ from cot_jax.training.fit import fit_to_task
 from cot_jax.training.step import Trainer
 
 from . import workload
-from .workload import Plan, Problem
+from .workload import Plan, Problem, Turns
 
 
 def platform(wanted: str) -> str:
@@ -33,7 +33,7 @@ def platform(wanted: str) -> str:
     return local_devices(MeshConfig(platform=wanted))[0].platform
 
 
-def training(plan: Plan, size: int) -> dict[str, Any]:
+def training(plan: Plan, size: int) -> Turns:
     """Target tokens a second. As for the baseline: the rate of nodes, times a block's targets."""
     experiment = workload.experiment(plan, size)
     devices = local_devices(experiment.config.mesh)
@@ -58,21 +58,25 @@ def training(plan: Plan, size: int) -> dict[str, Any]:
         return batch.token.size
 
     step()
-    blocks_per_second = workload.median_rate(step, plan.seconds) / rows.token.size
     targets, keys = map(float, cost(rows))
-    peak = matmul_rate(mesh, matmul_type(config.model, devices[0].platform), repeats=40)
-    return {
-        "tokens_per_second": blocks_per_second * targets,
-        "utilisation": blocks_per_second * trainer.blueprint.training_flops(targets, keys) / peak,
-        "matmul_flops_per_second": peak,
-        "target_share": targets / rows.token.size,
-        "batch": count,
-        "row": config.data.row,
-        "parameters": trainer.blueprint.parameters,
-        "device": f"{mesh.size} x {devices[0].device_kind}",
-        "compile_seconds": compile_seconds,
-        **_memory(),
-    }
+    flops, dtype = trainer.blueprint.training_flops(targets, keys), trainer.blueprint.dtype
+    rates, peak = list[float](), 0.0
+    while True:
+        rates += workload.rates(step, plan.seconds / workload.TURNS)
+        peak = max(peak, matmul_rate.__wrapped__(mesh, dtype, repeats=10))
+        blocks_per_second = statistics.median(rates) / rows.token.size
+        yield {
+            "tokens_per_second": blocks_per_second * targets,
+            "utilisation": blocks_per_second * flops / peak,
+            "matmul_flops_per_second": peak,
+            "target_share": targets / rows.token.size,
+            "batch": count,
+            "row": config.data.row,
+            "parameters": trainer.blueprint.parameters,
+            "device": f"{mesh.size} x {devices[0].device_kind}",
+            "compile_seconds": compile_seconds,
+            **_memory(),
+        }
 
 
 @jax.tree_util.register_dataclass

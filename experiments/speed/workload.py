@@ -6,13 +6,17 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cot_jax.jobs.experiments import find_experiment
 from cot_jax.pencil.rule import reduce_list
 from cot_jax.pencil.vocabulary import MARKERS
 from cot_jax.tasks.splits import examples
 from cot_jax.training.experiment import Experiment
+
+TURNS = 4
+Turns = Iterator[dict[str, Any]]
+"""A measurement that is made in `TURNS` parts, and yields its figures so far after each."""
 
 
 class Plan(NamedTuple):
@@ -80,14 +84,19 @@ def timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def median_rate(work: Callable[[], float], seconds: float) -> float:
-    """The median rate of repeated work, which returns its amount: 3 times, or for `seconds`."""
-    rates, deadline = list[float](), time.perf_counter() + seconds
-    while len(rates) < 3 or time.perf_counter() < deadline:
+def rates(work: Callable[[], float], seconds: float, least: int = 1) -> list[float]:
+    """The rates of some work that returns its amount, repeated for `seconds` and `least` times."""
+    found, deadline = list[float](), time.perf_counter() + seconds
+    while len(found) < least or time.perf_counter() < deadline:
         began = time.perf_counter()
         amount = work()
-        rates.append(amount / (time.perf_counter() - began))
-    return statistics.median(rates)
+        found.append(amount / (time.perf_counter() - began))
+    return found
+
+
+def median_rate(work: Callable[[], float], seconds: float) -> float:
+    """The median of at least three `rates`."""
+    return statistics.median(rates(work, seconds, 3))
 
 
 def peak_host_bytes() -> int:
