@@ -1,9 +1,11 @@
 """Starts JAX: the other hosts, the platform, and one device for each core of a CPU."""
 
+import atexit
 import contextlib
 import functools
 import importlib.util
 import os
+import signal
 from typing import Any
 
 import jax
@@ -35,6 +37,9 @@ def start(config: MeshConfig) -> list[Any]:
             f"no {wanted or 'accelerator'} started ({str(error).splitlines()[0].rstrip('.')}); "
             "BUILD.md says how to install JAX for one"
         ) from None
+    if devices[0].platform == "cpu" and config.hosts > 1:
+        # In JAX 0.12, a CPU program that comes from the cache hangs when it meets another host.
+        jax.config.update("jax_enable_compilation_cache", False)
     return devices
 
 
@@ -112,5 +117,7 @@ def _join_hosts(config: MeshConfig) -> None:
         raise UserError(
             f"the hosts did not join ({excerpt(str(error))}); give the mesh as flags"
         ) from None
+    # On its way out, JAX 0.12 waits for ever for a host that has died. The alarm ends the process.
+    atexit.register(signal.alarm, HEARTBEAT_SECONDS)
     if jax.process_count() != config.hosts:
         raise UserError(f"--mesh.hosts is {config.hosts}, but {jax.process_count()} have joined")
