@@ -3,6 +3,8 @@ VENV ?= .venv
 # EXTRA=cuda or EXTRA=tpu installs JAX for that accelerator, and insists on it.
 EXTRA ?= cpu
 PLATFORM := $(if $(filter cpu,$(EXTRA)),auto,$(subst cuda,gpu,$(EXTRA)))
+# A CPU decodes smaller problems in the report, to finish as soon as an accelerator would.
+BRIEF := $(if $(filter cpu,$(EXTRA)),--decode_size=4 --seconds=6)
 BIN := $(VENV)/bin
 
 .PHONY: run test lint package-test benchmark accelerator-report
@@ -26,7 +28,7 @@ benchmark: $(VENV)/.installed-$(EXTRA) $(VENV)/.installed-benchmark
 	$(BIN)/python experiments/benchmark.py --mesh.platform=$(PLATFORM) $(ARGS)
 
 accelerator-report: $(VENV)/.installed-$(EXTRA) $(VENV)/.installed-benchmark
-	$(BIN)/python experiments/benchmark.py --mesh.platform=$(PLATFORM) --check_attention --json $(ARGS) > accelerator-report.json
+	$(BIN)/python experiments/benchmark.py --mesh.platform=$(PLATFORM) --check_attention --json $(BRIEF) $(ARGS) > accelerator-report.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

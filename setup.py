@@ -4,6 +4,8 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+PRETRAINED = ["huggingface_hub>=0.30", "tokenizers>=0.21"]
+
 setup(
     name="cot-jax",
     version="0.1.0",
@@ -39,8 +41,10 @@ setup(
         "cpu": [],
         "cuda": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
+        "pretrained": PRETRAINED,
         "benchmark": ["torch", "transformers>=5"],
         "dev": [
+            *PRETRAINED,
             "build",
             "scipy",
             "threadpoolctl",

@@ -13,6 +13,7 @@ _HOMES = {
     "load_model": "jobs.inference",
     "solve": "jobs.inference",
     "evaluate": "jobs.inference",
+    "export": "jobs.inference",
     "trace": "jobs.solution",
     "plot": "jobs.figures",
     "Task": "tasks.task",

@@ -1,7 +1,9 @@
 """The errors that a user can put right. Commands print them as one line, without a traceback."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class UserError(ValueError):
@@ -30,6 +32,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     near = difflib.get_close_matches(name, names, n=1)
     hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
     return UserError(f"unknown {kind} {name!r}; {hint}")
+
+
+def require_extra(module: str, extra: str) -> Any:
+    """A module that only one of the package's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise UserError(f"{module} is missing; in a clone, pip install '.[{extra}]'") from None
 
 
 def excerpt(text: str, limit: int = 120) -> str:

@@ -2,4 +2,5 @@
 
 SWEEPS = {
     "qbf_modes": ["exp=qbf_direct,qbf_cot,qbf_pencil", "task.size=3,4"],
+    "smollm_tuning": ["exp=smollm_arithmetic", "train.tune=markers,lora,full"],
 }

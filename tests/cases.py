@@ -73,5 +73,6 @@ def last_logits(blueprint, weights, sequences):
     position = np.broadcast_to(np.arange(longest), token.shape)
     rows = Nodes(token, position, np.full_like(token, longest), position - 1, None)
     view = TreeView(rows, longest, make_mesh(Config().mesh, jax.devices()[:1]), "dense")
-    logits = blueprint.build(weights)(token, position, view)
+    model = blueprint.build(weights)
+    logits = model.logits(model(token, position, view)).reshape(*token.shape, -1)
     return logits[np.arange(len(sequences)), np.array([len(s) - 1 for s in sequences])]

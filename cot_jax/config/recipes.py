@@ -25,3 +25,17 @@ RECIPES: dict[str, dict[str, Any]] = {
     # The schema's defaults are the paper's.
     "paper": {"data.row": 4096, "data.workers": 8, "train.remat": True},
 }
+
+
+def tuning_recipe(scale: str, tune: str) -> dict[str, Any]:
+    """What stands in for a scale's recipe when a run starts from a pretrained model."""
+    shared = {
+        "train.learning_rate": 2e-4 if tune == "full" else 1e-3,
+        "train.warmup": 10,
+        "train.final_rate": 0.0,
+        "train.weight_decay": 0.0,
+    }
+    if scale == "small":
+        brief = {"train.steps": 120, "train.log_every": 5, "checkpoint.every": 40, "eval.count": 60}
+        return shared | brief | {"data.batch": 1}
+    return shared | {"train.steps": 1000, "train.remat": True, "checkpoint.every": 250}

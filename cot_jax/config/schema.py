@@ -31,6 +31,9 @@ class TaskConfig:
 class ModelConfig:
     """The transformer's architecture."""
 
+    pretrained: str = setting(
+        "", "A Llama-family model to start from: its name on the Hugging Face hub, or a folder."
+    )
     layers: int = setting(6, "Transformer layers.", least=1)
     width: int = setting(384, "Width of the residual stream.", least=2)
     heads: int = setting(6, "Query heads.", least=1)
@@ -38,9 +41,12 @@ class ModelConfig:
     mlp_width: int = setting(0, "Hidden width of the MLP; 0 is four times the width.")
     activation: str = setting("gelu", "The MLP's activation.", choices=("gelu", "relu2", "swiglu"))
     norm: str = setting("layer", "LayerNorm or RMSNorm.", choices=("layer", "rms"))
+    norm_epsilon: float = setting(1e-5, "What a norm adds to the variance.")
     qk_norm: bool = setting(False, "Normalise queries and keys.")
     conv: int = setting(0, "Earlier tokens that a convolution mixes into attention.", most=15)
     rope_base: float = setting(10000.0, "Base of the rotary position embedding.", least=1)
+    rope_stretch: float = setting(1.0, "Llama 3's factor on long wavelengths.", least=1)
+    tied: bool = setting(True, "Read logits out with the embeddings.")
     context: int = setting(2048, "The longest context, in tokens.", least=4, most=1 << 20)
     precision: str = setting(
         "auto",
@@ -85,6 +91,13 @@ class TrainConfig:
     clip: float = setting(1.0, "Largest gradient norm; 0 does not clip.")
     stress: str = setting("", "Tokens, with spaces between, that count more in the gradient.")
     stress_weight: float = setting(8.0, "How many times a stressed token counts.")
+    tune: str = setting(
+        "full",
+        "What trains in a pretrained model: the markers' rows, those and adapters, or all.",
+        choices=("markers", "lora", "full"),
+    )
+    lora_rank: int = setting(16, "The adapters' rank.", least=1, most=4096)
+    marker_rate: float = setting(0.01, "Peak learning rate of a pretrained model's marker rows.")
     accumulation: int = setting(1, "Parts that a batch is computed in.", least=1, free=True)
     remat: bool = setting(False, "Recompute each layer in the backward pass.", free=True)
     log_every: int = setting(20, "Steps between lines of metrics.jsonl.", least=1, free=True)
@@ -178,6 +191,8 @@ class Config:
             ("data.batch", data.batch, self.train.accumulation, "--train.accumulation"),
         ):
             require_multiple(name, value, divisor, reason)
+        if self.train.tune != "full" and not model.pretrained:
+            raise UserError(f"--train.tune={self.train.tune} needs a --model.pretrained")
 
     def settings(self) -> dict[str, Any]:
         """Every value, by its flag's name."""

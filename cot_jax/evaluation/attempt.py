@@ -6,6 +6,9 @@ import operator
 from typing import Any
 
 from cot_jax.pencil.rule import conclusion
+from cot_jax.pencil.text import joined
+from cot_jax.pencil.trace import TraceError, check_markers
+from cot_jax.pencil.vocabulary import RETURN
 from cot_jax.tasks.task import Example, Task
 
 STATUSES = ("done", "context_overflow", "budget", "malformed", "out_of_range")
@@ -29,6 +32,15 @@ class Attempt:
         return self.status == "done" and self.trace == self.reference
 
     @property
+    def well_formed(self) -> bool:
+        """Whether it finished with all its markers paired, and used them if the reference does."""
+        try:
+            check_markers((), self.trace)
+        except TraceError:
+            return False
+        return self.status == "done" and (RETURN in self.trace or RETURN not in self.reference)
+
+    @property
     def agreeing(self) -> int:
         """At how many places the two traces have the same token."""
         return sum(map(operator.eq, self.trace, self.reference))
@@ -42,6 +54,6 @@ def judge(
     if status == "done":
         # A model may write anything, so a reader that cannot make sense of it has found no answer.
         with contextlib.suppress(ValueError, LookupError):
-            answer = task.read_answer(example.problem, conclusion(trace))
+            answer = task.read_answer(example.problem, joined(conclusion(trace)).split())
     correct = answer is not None and bool(task.is_correct(example.problem, answer, example.answer))
     return Attempt(example, example.written(mode), status, trace, max_context, answer, correct)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cot_jax.config.sizes import size_order
 from cot_jax.evaluation.attempt import STATUSES, Attempt
+from cot_jax.pencil.rule import longest_context
 
 
 class Mark(NamedTuple):
@@ -15,10 +16,12 @@ class Mark(NamedTuple):
     status: int
     correct: int
     exact: int
+    well_formed: int
     agreeing: int
     compared: int  # The length of the longer of the two traces.
     tokens: int
     max_context: int
+    unerased: int  # The context that the trace would fill if nothing were erased.
 
 
 class Label(NamedTuple):
@@ -34,10 +37,12 @@ def mark(attempt: Attempt) -> Mark:
         STATUSES.index(attempt.status),
         attempt.correct,
         attempt.exact,
+        attempt.well_formed,
         attempt.agreeing,
         max(len(attempt.trace), len(attempt.reference), 1),
         len(attempt.trace),
         attempt.max_context,
+        attempt.max_context and longest_context(attempt.example.prompt, attempt.trace, erase=False),
     )
 
 
@@ -72,8 +77,10 @@ def _summary(labels: Sequence[Label], marks: Sequence[Mark]) -> dict[str, Any]:
         "accuracy_interval": wilson_interval(hits, count),
         "majority_baseline": max(answers.values()) / count,
         "exact_trace": sum(result.exact for result in marks) / count,
+        "well_formed": sum(result.well_formed for result in marks) / count,
         "trace_rate": sum(result.agreeing / result.compared for result in marks) / count,
         "tokens": sum(result.tokens for result in marks) / count,
         "max_context": max(result.max_context for result in marks),
+        "max_unerased": max(result.unerased for result in marks),
         "statuses": {status: statuses[status] for status in STATUSES},
     }

@@ -42,17 +42,22 @@ class Model:
         return blueprint.build(self.export.weights)  # type: ignore[arg-type]
 
 
-def open_model(source: str | os.PathLike, task_class: type[Task] | None = None) -> Model:
-    """The model in a workdir or an exported folder."""
+def find_export(source: str | os.PathLike) -> Export:
+    """What is stored of the model in a workdir or an exported folder."""
     path = stored.locate(source)
     folders = [f for f in (path, path / "model") if path.is_dir() and (f / "model.json").exists()]
     if not folders:
         raise UserError(f"no model in {source}; --model takes a workdir or an exported folder")
-    export = load_export(folders[0])
+    return load_export(folders[0])
+
+
+def open_model(source: str | os.PathLike, task_class: type[Task] | None = None) -> Model:
+    """The same, with its task."""
+    export = find_export(source)
     name = export.config.task.name
     if export.own_task and task_class is None:
         raise UserError(f"{source} learnt your own task {name}; give its file again with --exp")
-    return Model(export, make_task(export.config.task, task_class if export.own_task else None))
+    return Model(export, make_task(export.config, task_class if export.own_task else None))
 
 
 def decoder_for(config: Config, markers: Markers, devices: Sequence[Any], problems: int) -> Decoder:

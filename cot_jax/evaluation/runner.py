@@ -66,13 +66,17 @@ class Runner:
     def _jobs(
         self, numbered: Iterable[tuple[int, Example]], refused: list[tuple[int, Attempt]]
     ) -> Iterator[_Job]:
-        for number, example in numbered:
+        for number, worded in numbered:
+            example = worded.as_seen(self._vocabulary)
             if reason := out_of_range(self._model, example, whole_trace=False):
                 # Scoring needs only the reference's length to be other than 0.
                 brief = example._replace(trace=example.trace[:1])
                 refused.append((number, Attempt(brief, brief.trace, "out_of_range", reason=reason)))
                 continue
-            budget = self._config.eval.budget or 2 * len(example.written(self._config.mode)) + 256
+            expected = len(example.written(self._config.mode))
+            if example.answer is None:  # There is no reference to go by.
+                expected = 2 * self._config.model.context
+            budget = self._config.eval.budget or 2 * expected + 256
             yield _Job(number, example, self._vocabulary.encode_prompt(example.prompt), budget)
 
     def _request(self, job: _Job) -> Request:

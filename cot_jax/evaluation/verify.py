@@ -53,4 +53,5 @@ def right_prefixes(
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _likeliest(network: Transformer, rows: Nodes, mesh: Mesh, backend: str) -> jax.Array:
     view = TreeView(rows, network.config.context, mesh, backend)
-    return network(rows.token, rows.position, view).argmax(-1)
+    stream = network(rows.token, rows.position, view)
+    return network.read_out(lambda logits, _: logits.argmax(-1), stream, rows.target)

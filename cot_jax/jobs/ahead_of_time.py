@@ -15,6 +15,7 @@ from jax.experimental import topologies
 from cot_jax.config.schema import Config
 from cot_jax.errors import UserError, excerpt
 from cot_jax.evaluation.model import decoder_for
+from cot_jax.models.weights import Blueprint
 from cot_jax.sharding.accelerators import Accelerator
 from cot_jax.sharding.mesh import check_division, make_mesh
 from cot_jax.training.experiment import Experiment
@@ -60,15 +61,16 @@ def compile_for(experiment: Experiment, accelerator: Accelerator) -> Compilation
 
     _logger.info("compiling the train step, which can take minutes")
     trainer = Trainer(config, vocabulary, mesh)
-    state = trainer.abstract_state
-    train = _compile(trainer.step.lower(state, trainer.abstract_batch()), accelerator)
+    state = trainer.abstract_state, trainer.abstract_frozen
+    train = _compile(trainer.lower(), accelerator)
 
     _logger.info("compiling the decode loop")
     # Each host decodes its share of the problems on its own chips.
     own = devices[: accelerator.chips // accelerator.hosts]
     problems = math.ceil(config.eval.count / accelerator.hosts)
     decoder = decoder_for(config, vocabulary.markers, own, problems)
-    loop = decoder.lower(trainer.blueprint.build(trainer.blueprint.shapes()))
+    merged = Blueprint(config.model, len(vocabulary), "tpu")
+    loop = decoder.lower(merged.build(merged.shapes()))
     held = sum(map(_bytes_on_each_chip, jax.tree.leaves(state)))
     return Compilation(config, decoder.slots, train, _compile(loop, accelerator, held))
 

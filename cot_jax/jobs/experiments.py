@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import pkgutil
 import runpy
 import sys
 import traceback
@@ -11,9 +10,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from cot_jax.config.recipes import RECIPES
-from cot_jax.config.schema import MODES, SCALES, Config
+from cot_jax.config.recipes import RECIPES, tuning_recipe
+from cot_jax.config.schema import MODES, SCALES, SPECS, Config
 from cot_jax.errors import UserError, unknown
+from cot_jax.models.pretrained.source import read_settings
 from cot_jax.tasks.registry import TASKS
 from cot_jax.tasks.task import Task
 from cot_jax.training.experiment import Experiment
@@ -22,9 +22,8 @@ _PACKAGE = "cot_jax.experiments"
 
 
 def experiment_names() -> list[str]:
-    """`<task>_<mode>` for each built-in task that has a file in experiments/."""
-    files = {module.name for module in pkgutil.iter_modules(import_module(_PACKAGE).__path__)}
-    return [f"{task}_{mode}" for task in TASKS if task in files for mode in MODES]
+    """Each starts with the name of its file in experiments/."""
+    return [*(f"{task}_{mode}" for task in TASKS for mode in MODES), "smollm_arithmetic"]
 
 
 def find_experiment(
@@ -38,10 +37,25 @@ def find_experiment(
     given = {**own.get(scale, {}), **(settings or {})}
     if given.get("task.traces"):  # The run and its model must find the file from any folder.
         given["task.traces"] = os.path.abspath(given["task.traces"])
-    config = Config().replace(RECIPES[scale] | named | given)
     # What a built-in experiment sets is a default, which a later release may tune.
     chosen = (settings or {}) if str(source) in experiment_names() else given
+    recipe = RECIPES[scale]
+    if given.get("model.pretrained"):
+        recipe = tuning_recipe(scale, given.get("train.tune", "full"))
+        given |= _architecture(os.fspath(given["model.pretrained"]), chosen)
+    config = Config().replace(recipe | named | given)
     return Experiment(name, scale, config, task_class, frozenset({"mode", "task.name", *chosen}))
+
+
+def _architecture(source: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a pretrained model fixes."""
+    if os.path.isdir(folder := os.path.abspath(os.path.expanduser(source))):
+        source = folder
+    fixed = read_settings(source)
+    for name in fixed.keys() & chosen:
+        if SPECS[name].convert(chosen[name]) != fixed[name]:
+            raise UserError(f"--{name} is {fixed[name]} in {source}, and cannot be changed")
+    return fixed | {"model.pretrained": source}
 
 
 def find_task_class(source: str | os.PathLike | type[Task]) -> type[Task] | None:
@@ -62,9 +76,10 @@ def _source(
         return path.stem, None, {s: {"task.name": "traces", "task.traces": path} for s in SCALES}
     if str(source) not in experiment_names():
         raise unknown("experiment", str(source), experiment_names())
-    task, _, mode = str(source).rpartition("_")
-    own = import_module(f"{_PACKAGE}.{task}").SETTINGS
-    return str(source), None, {scale: own[scale] | {"mode": mode} for scale in SCALES}
+    file, _, suffix = str(source).rpartition("_")
+    own = import_module(f"{_PACKAGE}.{file}").SETTINGS
+    mode = {"mode": suffix} if suffix in MODES else {}
+    return str(source), None, {scale: own[scale] | mode for scale in SCALES}
 
 
 def _run_file(path: Path) -> tuple[type[Task] | None, dict[str, dict]]:

@@ -5,19 +5,20 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cot_jax.config import stored
 from cot_jax.config.schema import Config
 from cot_jax.errors import UserError
 from cot_jax.evaluation.attempt import Attempt
 from cot_jax.evaluation.evaluate import from_file, score, unseen
-from cot_jax.evaluation.model import Model, open_model
+from cot_jax.evaluation.model import Model, find_export, open_model
 from cot_jax.evaluation.runner import Runner, out_of_range
 from cot_jax.jobs.experiments import find_task_class
 from cot_jax.jobs.solution import Solution, of_attempt
-from cot_jax.pencil.trace import words
+from cot_jax.models.pretrained.publish import publish
 from cot_jax.sharding.devices import start
 from cot_jax.tasks.files import Source
 from cot_jax.tasks.registry import make_task
-from cot_jax.tasks.task import Example, Task, work
+from cot_jax.tasks.task import Example, Task, prompt_of, work
 
 DECODING = ("seed", "eval.", "experimental.", "mesh.platform", "model.precision")
 """The settings that a trained model leaves open, by the starts of their names."""
@@ -48,7 +49,7 @@ def evaluate(
     settings = settings or {}
     config = _configured(model, settings, "task.")
     same = config.task == model.task.config
-    task = model.task if same else make_task(config.task, _own_class(model))
+    task = model.task if same else make_task(config, _own_class(model))
     if problems is None:
         return score(model, config, unseen(task, config), config.eval.count).scores
     count = config.eval.count if "eval.count" in settings else None
@@ -56,18 +57,26 @@ def evaluate(
     return score(model, config, listed, count).scores
 
 
+def export(source: str | os.PathLike, folder: str | os.PathLike) -> str:
+    """Writes the tuned language model in a workdir as a Hugging Face folder, and gives its path."""
+    path = stored.locate(folder)
+    publish(find_export(source), path)
+    return os.fspath(path)
+
+
 def pose(model: Model, source: Source) -> tuple[Any, Example]:
     """A user's problem as written, and as the model is to see it.
 
     A prompt that is out of the model's range is not solved, as that may take long.
     """
-    task = model.task
+    task, vocabulary = model.task, model.export.vocabulary
     with source.blamed():
         problem = task.parse(source.text)
         adapted = task.adapt(problem)
-        unsolved = Example(adapted, None, words([task.prompt(adapted)]), [], None)
+        unsolved = Example(adapted, None, prompt_of(task, adapted), [], None)
+        unsolved = unsolved.as_seen(vocabulary)
         beyond = out_of_range(model, unsolved, whole_trace=False)
-        return problem, unsolved if beyond else work(task, adapted)
+        return problem, unsolved if beyond else work(task, adapted).as_seen(vocabulary)
 
 
 def attempt(

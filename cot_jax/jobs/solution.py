@@ -17,7 +17,7 @@ class Solution:
     """What `solve` and `trace` return. In a notebook it shows as the trace viewer."""
 
     answer: Any  # The writer's own, or None if it gave none.
-    correct: bool | None  # Against the exact solver; None if the problem is out of range.
+    correct: bool | None  # Against the exact solver; None if out of range, or if it has no answer.
     status: str
     max_context: int
     reason: str  # Why there is no correct answer; otherwise empty.
@@ -47,9 +47,12 @@ def of_attempt(attempt: Attempt, mode: str) -> Solution:
         "malformed": f"the model's token {written:,} is a [RETURN] with nothing to erase",
         "out_of_range": f"the problem is out of range: {attempt.reason}",
     }[attempt.status]
+    unchecked = attempt.example.answer is None
+    if unchecked and attempt.status == "done":
+        reason = "the file of traces has no answer to check this one against"
     return Solution(
         answer=attempt.answer,
-        correct=None if attempt.status == "out_of_range" else attempt.correct,
+        correct=None if unchecked or attempt.status == "out_of_range" else attempt.correct,
         status=attempt.status,
         max_context=attempt.max_context,
         reason="" if attempt.correct else reason,
@@ -77,4 +80,4 @@ def trace(task: str | type[Task], text: str) -> Solution:
     """The reference trace of the problem in `text`, for a built-in task's name or a Task class."""
     own = task if isinstance(task, type) else None
     config = Config().replace({"task.name": own.__name__ if own else task})
-    return of_reference(worked(make_task(config.task, own), Source("the text", text)), "pencil")
+    return of_reference(worked(make_task(config, own), Source("the text", text)), "pencil")

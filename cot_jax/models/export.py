@@ -1,7 +1,10 @@
-"""The exported model folder: `model.safetensors`, and `model.json` to say what it holds."""
+"""The exported model folder: `model.safetensors`, and `model.json` to say what it holds.
+
+A tuned language model also has its `tokenizer.json`, and its adapters are merged.
+"""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -11,6 +14,7 @@ from etils import epath
 from cot_jax.config import stored
 from cot_jax.config.schema import Config
 from cot_jax.errors import UserError
+from cot_jax.models.pretrained.tokenizer import Subwords
 from cot_jax.models.weights import Blueprint
 from cot_jax.pencil.vocabulary import Vocabulary
 
@@ -29,26 +33,35 @@ def save_export(folder: epath.Path, export: Export) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     weights = {name: np.ascontiguousarray(array) for name, array in export.weights.items()}
     stored.write_whole(folder / "model.safetensors", safetensors.numpy.save(weights))
+    vocabulary = export.vocabulary
+    listed: Any = vocabulary.tokens
+    if isinstance(vocabulary, Subwords):
+        stored.write_whole(folder / "tokenizer.json", vocabulary.tokenizer_json().encode())
+        listed = {"rows": len(vocabulary), "start": vocabulary.start, "end": vocabulary.markers.end}
     about = {
         "format_version": stored.FORMAT_VERSION,
         "mode": export.config.mode,
         "architecture": dataclasses.asdict(export.config.model),
         "task": dataclasses.asdict(export.config.task),
         "own_task": export.own_task,
-        "vocabulary": export.vocabulary.tokens,
+        "vocabulary": listed,
     }
     stored.write_json(folder / "model.json", about)
 
 
 def load_export(folder: epath.Path) -> Export:
-    """Reads the folder, and checks that its two files belong together."""
+    """Reads the folder, and checks that its files belong together."""
     path = folder / "model.json"
     keys = "mode", "architecture", "task", "own_task", "vocabulary"
     about = stored.check_version(stored.read_json(path), path, *keys)
     settings = {f"model.{name}": value for name, value in about["architecture"].items()}
     settings |= {f"task.{name}": value for name, value in about["task"].items()}
     config = Config().replace(settings | {"mode": about["mode"]})
-    vocabulary = Vocabulary(about["vocabulary"])
+    vocabulary = (
+        Subwords((folder / "tokenizer.json").read_text("utf-8"), **about["vocabulary"])
+        if config.model.pretrained
+        else Vocabulary(about["vocabulary"])
+    )
 
     path = folder / "model.safetensors"
     try:

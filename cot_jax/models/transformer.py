@@ -1,7 +1,9 @@
-"""The transformer: pre-norm, rotary positions, no biases and tied embeddings."""
+"""The transformer: pre-norm, rotary positions and no biases."""
 
 import functools
-from typing import Annotated, Any
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,18 @@ from jax import Array
 from cot_jax.config.schema import ModelConfig
 from cot_jax.models.attention.cached import CHUNK
 from cot_jax.models.matmul import matmul
+from cot_jax.models.rotary import Rotation, rotation_at
+from cot_jax.models.table import Table
 from cot_jax.models.views import CacheView, LayerCache, View
 
-Rotation = tuple[Annotated[Array, "nodes half"], Annotated[Array, "nodes half"]]
+_READ_TOGETHER = 256  # The most nodes of a row whose logits are held at once.
+
+
+class Adapters(NamedTuple):
+    """The further arrays that a pretrained model has while it is tuned."""
+
+    markers: tuple[int, ...] = ()  # The tokens whose rows are kept apart.
+    rank: int = 0  # Of the LoRA pair beside every matrix in the layers.
 
 
 def matmul_type(config: ModelConfig, platform: str) -> Any:
@@ -25,26 +36,19 @@ def matmul_type(config: ModelConfig, platform: str) -> Any:
 
 def _norm(config: ModelConfig, width: int, rngs: nnx.Rngs) -> nnx.Module:
     if config.norm == "rms":
-        return nnx.RMSNorm(width, epsilon=1e-5, rngs=rngs)
-    return nnx.LayerNorm(width, epsilon=1e-5, use_bias=False, rngs=rngs)
-
-
-def _rotate(x: Annotated[Array, "nodes heads size"], rotation: Rotation) -> Array:
-    """Turns each entry of a head's first half with its partner in the second."""
-    cos, sin = (part[:, None] for part in rotation)
-    first, second = jnp.split(x.astype(jnp.float32), 2, -1)
-    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
+        return nnx.RMSNorm(width, epsilon=config.norm_epsilon, rngs=rngs)
+    return nnx.LayerNorm(width, epsilon=config.norm_epsilon, use_bias=False, rngs=rngs)
 
 
 class Layer(nnx.Module):
     """Attention, then an MLP."""
 
-    def __init__(self, config: ModelConfig, dtype: Any, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: ModelConfig, dtype: Any, rank: int, rngs: nnx.Rngs) -> None:
         self.config, self.dtype = config, dtype
         width, size, hidden = config.width, config.head_size, config.mlp_width or 4 * config.width
-        linear = functools.partial(
-            nnx.Linear, use_bias=False, dtype=dtype, dot_general=matmul, rngs=rngs
-        )
+        adapted = functools.partial(nnx.LoRALinear, lora_rank=rank, lora_dtype=dtype)
+        kind: Any = adapted if rank else nnx.Linear
+        linear = functools.partial(kind, use_bias=False, dtype=dtype, dot_general=matmul, rngs=rngs)
         # What the layers add to the residual stream starts out small, whatever their number.
         damped = nnx.initializers.variance_scaling(0.1 / config.layers, "fan_in", "normal")
 
@@ -81,8 +85,7 @@ class Layer(nnx.Module):
         )
         if config.qk_norm:
             query, key = self.query_norm(query), self.key_norm(key)
-        query = _rotate(query, rotation) * config.head_size**-0.5
-        key = _rotate(key, rotation)
+        query, key = rotation(query) * config.head_size**-0.5, rotation(key)
         mixed = view.attend(query.astype(self.dtype), key.astype(self.dtype), value)
         return self.out(mixed.reshape(x.shape))
 
@@ -95,14 +98,20 @@ class Layer(nnx.Module):
 
 
 class Transformer(nnx.Module):
-    """Trains on tree rows by `__call__`, and is `Decodable`."""
+    """Trains on tree rows by `__call__` and `read_out`, and is `Decodable`."""
 
-    def __init__(self, config: ModelConfig, vocabulary: int, dtype: Any, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: ModelConfig, vocabulary: int, dtype: Any, adapters: Adapters, rngs: nnx.Rngs
+    ) -> None:
         self.config, self.dtype = config, dtype
-        spread = nnx.initializers.normal(config.width**-0.5)
-        self.embed = nnx.Embed(vocabulary, config.width, embedding_init=spread, rngs=rngs)
-        self.layers = nnx.List([Layer(config, dtype, rngs) for _ in range(config.layers)])
+        table = functools.partial(Table, vocabulary, config.width, adapters.markers, rngs)
+        self.embed = table()
+        self.layers = nnx.List(
+            [Layer(config, dtype, adapters.rank, rngs) for _ in range(config.layers)]
+        )
         self.final_norm = _norm(config, config.width, rngs)
+        if not config.tied:
+            self.readout = table()
 
     def __call__(
         self,
@@ -110,13 +119,13 @@ class Transformer(nnx.Module):
         position: Annotated[Array, "rows nodes"],
         view: View,
         remat: bool = False,
-    ) -> Annotated[Array, "rows nodes vocabulary"]:
-        """The logits after each node."""
-        x, rotation = self.embed(tokens.ravel()), self._rotation(position.ravel())
+    ) -> Annotated[Array, "rows*nodes width"]:
+        """The residual stream after the last layer."""
+        x, rotation = self.embed.rows(tokens.ravel()), rotation_at(position.ravel(), self.config)
         if not remat:
             for layer in self.layers:
                 x = layer(x, rotation, view)
-            return self._logits(x).reshape(*tokens.shape, -1)
+            return x
 
         # With nothing to keep but each layer's input, a scan costs no more and compiles one layer.
         def apply(x: Array, arrays: list[Array]) -> tuple[Array, None]:
@@ -126,9 +135,38 @@ class Transformer(nnx.Module):
         stacked = [
             jnp.stack(alike) for alike in zip(*map(jax.tree.leaves, self.layers), strict=True)
         ]
-        return self._logits(
-            jax.lax.scan(jax.checkpoint(apply, prevent_cse=False), x, stacked)[0]
-        ).reshape(*tokens.shape, -1)
+        return jax.lax.scan(jax.checkpoint(apply, prevent_cse=False), x, stacked)[0]
+
+    def logits(self, x: Annotated[Array, "nodes width"]) -> Annotated[Array, "nodes vocabulary"]:
+        """Of the token after each node, from the residual stream."""
+        table = self.embed if self.config.tied else self.readout
+        return table.logits(self.final_norm(x), self.dtype)
+
+    def read_out(
+        self,
+        measure: Callable[[Array, Array], Any],
+        x: Annotated[Array, "rows*nodes width"],
+        target: Annotated[Array, "rows nodes"],
+    ) -> Any:
+        """`measure(logits, targets)`, whose arrays hold one number a node, as [rows, nodes].
+
+        A large vocabulary's logits are never held for a whole row, in either pass.
+        """
+        vocabulary, width = self.embed.embedding.shape
+        rows, nodes = target.shape
+
+        def measured(part: tuple[Array, Array]) -> Any:
+            return measure(self.logits(part[0].reshape(-1, width)), part[1].ravel())
+
+        if vocabulary <= 4 * width:  # No larger than the arrays of an MLP.
+            return jax.tree.map(lambda y: y.reshape(rows, nodes), measured((x, target)))
+        together = math.gcd(nodes, _READ_TOGETHER)
+        shape = (rows, nodes // together, together)
+        parts = x.reshape(*shape, width).swapaxes(0, 1), target.reshape(shape).swapaxes(0, 1)
+        return jax.tree.map(
+            lambda y: y.reshape(len(y), rows, -1).swapaxes(0, 1).reshape(rows, nodes),
+            jax.lax.map(jax.checkpoint(measured, prevent_cse=False), parts),
+        )
 
     def empty_cache(self, slots: int, capacity: int) -> list[LayerCache]:
         config, capacity = self.config, capacity + -capacity % CHUNK
@@ -148,23 +186,8 @@ class Transformer(nnx.Module):
         tokens: Annotated[Array, "slots fed"],
         position: Annotated[Array, "slots fed"],
     ) -> tuple[Annotated[Array, "slots fed vocabulary"], list[LayerCache]]:
-        x, rotation = self.embed(tokens.ravel()), self._rotation(position.ravel())
+        x, rotation = self.embed.rows(tokens.ravel()), rotation_at(position.ravel(), self.config)
         views = [CacheView(held, position) for held in cache]
         for layer, view in zip(self.layers, views, strict=True):
             x = layer(x, rotation, view)
-        return self._logits(x).reshape(*tokens.shape, -1), [view.cache for view in views]
-
-    def _rotation(self, position: Annotated[Array, "rows nodes"]) -> Rotation:
-        half = self.config.head_size // 2
-        speeds = self.config.rope_base ** (-jnp.arange(half, dtype=jnp.float32) / half)
-        angles = position[:, None].astype(jnp.float32) * speeds
-        cos, sin = jnp.cos(angles), jnp.sin(angles)
-        # XLA keeps a quotient, where it would compute a bare sine again for every head and layer.
-        one = cos * cos + sin * sin
-        return cos / one, sin / one
-
-    def _logits(self, x: Array) -> Array:
-        x, table = self.final_norm(x).astype(self.dtype), self.embed.embedding[...]
-        return jnp.einsum(
-            "nw,vw->nv", x, table.astype(self.dtype), preferred_element_type=jnp.float32
-        )
+        return self.logits(x).reshape(*tokens.shape, -1), [view.cache for view in views]

@@ -6,11 +6,12 @@ import math
 from typing import Any
 
 import jax
+import numpy as np
 from flax import nnx
 from jax import Array
 
 from cot_jax.config.schema import ModelConfig
-from cot_jax.models.transformer import Transformer, matmul_type
+from cot_jax.models.transformer import Adapters, Transformer, matmul_type
 
 Weights = dict[str, Array]
 """Arrays by names such as `layers.0.query.kernel`."""
@@ -23,6 +24,7 @@ class Blueprint:
     config: ModelConfig
     vocabulary: int
     platform: str
+    adapters: Adapters = Adapters()  # noqa: RUF009
 
     @property
     def dtype(self) -> Any:
@@ -30,7 +32,7 @@ class Blueprint:
         return matmul_type(self.config, self.platform)
 
     def _new(self, key: Array) -> Transformer:
-        return Transformer(self.config, self.vocabulary, self.dtype, nnx.Rngs(key))
+        return Transformer(self.config, self.vocabulary, self.dtype, self.adapters, nnx.Rngs(key))
 
     @functools.cached_property
     def _split(self) -> tuple[Any, nnx.State]:
@@ -52,11 +54,30 @@ class Blueprint:
 
     @functools.cached_property
     def parameters(self) -> int:
-        return sum(math.prod(array.shape) for array in self.shapes().values())
+        return size_of(self.shapes())
 
-    def training_flops(self, targets: float, keys: float) -> float:
-        """Forward and backward FLOPs for targets whose context lengths sum to `keys`."""
-        return 6 * self.parameters * targets + 12 * self.config.layers * self.config.width * keys
+    def merged(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The weights of a model without adapters that computes the same."""
+        plain = {name: array for name, array in weights.items() if not is_adapter(name)}
+        for name, array in weights.items():
+            if name.endswith(".markers"):
+                table = name.replace("markers", "embedding")
+                plain[table] = plain[table].copy()
+                plain[table][list(self.adapters.markers)] = array
+            elif name.endswith(".lora_a"):
+                kernel = name.replace("lora.lora_a", "kernel")
+                plain[kernel] = plain[kernel] + array @ weights[name.replace("lora_a", "lora_b")]
+        return plain
+
+
+def is_adapter(name: str) -> bool:
+    """Whether an array is one of those that `Adapters` adds."""
+    return name.endswith((".markers", ".lora_a", ".lora_b"))
+
+
+def size_of(weights: Weights) -> int:
+    """The number of parameters."""
+    return sum(math.prod(array.shape) for array in weights.values())
 
 
 def _named(state: nnx.State) -> Weights:

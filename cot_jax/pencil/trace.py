@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from types import TracebackType
 
 from cot_jax.errors import UserError
-from cot_jax.pencil.vocabulary import CALL, RETURN, SEP, SPECIAL
+from cot_jax.pencil.vocabulary import CALL, RETURN, SEP, SPECIAL, reserved_in
 
 MAX_TOKENS = 5_000_000
 MAX_DEPTH = 200  # Leaves a solver four Python frames for each call within the recursion limit.
@@ -92,9 +92,8 @@ class Frame:
 
 def check_markers(prompt: Sequence[str], trace: Sequence[str]) -> None:
     """Refuses a special token out of place, or markers that do not pair up."""
-    for position, token in enumerate(prompt, 1):
-        if token in SPECIAL:
-            raise TraceError(f"token {position} of the prompt is the reserved token {token}")
+    if complaint := reserved_in(prompt):
+        raise TraceError(complaint)
     opened: list[tuple[str, int]] = []
     reserved = frozenset(SPECIAL)
     for position, token in [item for item in enumerate(trace, 1) if item[1] in reserved]:

@@ -53,9 +53,23 @@ class Vocabulary:
 
     def encode_prompt(self, prompt: Sequence[str]) -> Annotated[np.ndarray, "tokens"]:
         """The context that a model starts from."""
+        if not set(prompt).isdisjoint(SPECIAL):
+            raise UserError(reserved_in(prompt))
         ids = [self._ids[START], *self.encode(prompt, "prompt"), self._ids[END_OF_PROMPT]]
         return np.array(ids, np.int32)
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         """The tokens that the ids stand for."""
         return [self.tokens[index] for index in ids]
+
+    def as_seen(self, prompt: list[str], trace: list[str]) -> tuple[list[str], list[str]]:
+        """A prompt and its trace with one entry for each of a model's tokens."""
+        return prompt, trace
+
+
+def reserved_in(prompt: Sequence[str]) -> str:
+    """The complaint about a special token among a prompt's words, if there is one."""
+    for position, token in enumerate(prompt, 1):
+        if token in SPECIAL:
+            return f"token {position} of the prompt is the reserved token {token}"
+    return ""

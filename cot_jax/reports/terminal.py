@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from cot_jax.errors import excerpt
+from cot_jax.pencil.text import joined, spaced
 from cot_jax.pencil.vocabulary import CALL, RETURN, SEP
 
 _WIDTH, _ROWS, _MOST_INDENTS = 100, 24, 12
@@ -89,7 +90,7 @@ class _Context:
         call = bisect.bisect_left(self.calls, frame.start)
         self.calls[call:] = [later - len(frame) for later in self.calls[call + 1 :]]
         if self.erase:
-            left = excerpt(" ".join(self.tokens[frame.start : frame.start + 30]), 50) or "nothing"
+            left = excerpt(joined(self.tokens[frame.start : frame.start + 30]), 50) or "nothing"
             note = f"=> erased {len(frame) + 1:,}, context {len(self):,}, left: {left}"
             lines.append(_Line(depth, [note]))
         return lines
@@ -106,7 +107,7 @@ def erasures(
 
     def story() -> Iterator[_Line]:
         context = _Context(prompt, erase)
-        yield _Line(0, ["Prompt:", *prompt])
+        yield _Line(0, ["Prompt:", joined(prompt)])
         for token in trace:
             yield from context.write(token)
         yield from context.end_line()
@@ -133,7 +134,7 @@ class Watch:
         stream: TextIO | None = None,
     ) -> None:
         self._stream = sys.stderr if stream is None else stream
-        self._prompt, self._reference = _Line(0, ["Prompt:", *prompt]), reference
+        self._prompt, self._reference = _Line(0, ["Prompt:", *joined(prompt).split()]), reference
         self._context, self._departure = _Context(prompt, erase), ""
         self._recent: deque[_Line] = deque(maxlen=_ROWS)
         self._patience, self._drawn = _PATIENCE, -_FRAME
@@ -231,9 +232,11 @@ class Watch:
                 text = Text()
                 for index in range(max(start, stop - most), stop):
                     kept = "green" if frame and index >= frame.stop else None
-                    text.append(_text([tokens[index]]) + " ", _STRUCK if index in frame else kept)
+                    shown = _printable(spaced(tokens[index]))
+                    style = _STRUCK if index in frame else kept
+                    text.append(shown if text else shown.lstrip(), style)
                 if frame and stop == len(tokens):
-                    text.append(RETURN, _STRUCK)
+                    text.append(spaced(RETURN), _STRUCK)
                 if text:
                     yield _Line(depth, []).indent(), text
                 stop = start
@@ -246,7 +249,10 @@ class Watch:
 
 def _text(tokens: Iterable[str]) -> str:
     """The tokens in a row, with control characters spelt out."""
-    text = " ".join(tokens)
+    return _printable(joined(tokens))
+
+
+def _printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -94,6 +94,8 @@ def read_examples(task: Task, path: str) -> Iterator[Example]:
                 raise InputError(str(error)) from None  # Its line is the prompt's, not the file's.
             size = task.size_of(problem) if (given := size_in(record)) is None else given
             example = work(task, problem, size)
+            if example.answer is None:
+                raise InputError("this prompt has no reference answer to be scored against")
         yield example
 
 

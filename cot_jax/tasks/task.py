@@ -10,7 +10,9 @@ from cot_jax.config.schema import TaskConfig
 from cot_jax.config.sizes import Size, parse_sizes
 from cot_jax.errors import InputError, UserError, excerpt
 from cot_jax.pencil.rule import remainder
+from cot_jax.pencil.text import Text, joined
 from cot_jax.pencil.trace import Trace, TraceError, check_markers, words
+from cot_jax.pencil.vocabulary import Vocabulary
 
 Problem = TypeVar("Problem")
 Answer = TypeVar("Answer")
@@ -102,19 +104,30 @@ class Example(NamedTuple):
         """What a model of this mode should write."""
         return remainder(self.trace) if mode == "direct" else self.trace
 
+    def as_seen(self, vocabulary: Vocabulary) -> "Example":
+        """The example in a model's own tokens."""
+        prompt, trace = vocabulary.as_seen(self.prompt, self.trace)
+        return self._replace(prompt=prompt, trace=trace)
+
     def blame(self, error: Exception) -> str:
         """An error's message, with this problem named."""
-        return f"{error}, in the problem {excerpt(' '.join(self.prompt))!r}"
+        return f"{error}, in the problem {excerpt(joined(self.prompt))!r}"
+
+
+def prompt_of(task: Task, problem: Any) -> list[str]:
+    """A prompt's words, or its text whole."""
+    prompt = task.prompt(problem)
+    return [prompt] if isinstance(prompt, Text) else words([prompt])
 
 
 def work(task: Task, problem: Any, size: Size | None = None) -> Example:
     """Solves a problem and checks its trace."""
     trace = Trace()
     size = task.size_of(problem) if size is None else size
-    example = Example(problem, size, words([task.prompt(problem)]), trace.tokens, None)
+    example = Example(problem, size, prompt_of(task, problem), trace.tokens, None)
     try:
         answer = task.solve(problem, trace)
-        check_markers(example.prompt, trace.tokens)
+        check_markers((), trace.tokens)  # What a prompt may spell is up to the vocabulary.
     except TraceError as error:
         raise TraceError(example.blame(error)) from None
     return example._replace(answer=answer)

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import random
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,15 @@ from cot_jax.config.schema import TaskConfig
 from cot_jax.config.sizes import Size
 from cot_jax.errors import InputError, UserError, excerpt
 from cot_jax.pencil.rule import conclusion
+from cot_jax.pencil.text import Text, joined
 from cot_jax.pencil.trace import Trace, check_markers
-from cot_jax.pencil.vocabulary import END, END_OF_PROMPT
+from cot_jax.pencil.vocabulary import CALL, END, END_OF_PROMPT, RETURN, SEP
 from cot_jax.tasks.files import Source, locate_records, prompt_in, record_at, size_in
 from cot_jax.tasks.splits import split_of
 from cot_jax.tasks.task import Task
 
 _ENOUGH = 200  # So many different prompts all but surely fall to both splits.
+_MARKER = re.compile(f"({'|'.join(map(re.escape, (CALL, SEP, RETURN)))})")
 
 
 class Recorded(NamedTuple):
@@ -41,7 +44,7 @@ class _Index:
     divisible: bool
 
 
-class TraceFile(Task[Recorded, str]):
+class TraceFile(Task[Recorded, str | None]):
     """Draws the lines of --task.traces evenly. The answer is the text that a trace leaves."""
 
     def __init__(self, config: TaskConfig) -> None:
@@ -69,29 +72,33 @@ class TraceFile(Task[Recorded, str]):
     def prompt(self, problem: Recorded) -> str:
         return problem.prompt
 
-    def solve(self, problem: Recorded, trace: Trace) -> str:
-        tokens = problem.trace.split()
+    def solve(self, problem: Recorded, trace: Trace) -> str | None:
+        tokens = self._tokens(problem.trace)
         trace.extend(tokens)
-        return " ".join(conclusion(tokens))
+        return _spaced(joined(conclusion(tokens))) if tokens else None
+
+    def _tokens(self, trace: str) -> list[str]:
+        return trace.split()
 
     def read_answer(self, problem: Recorded, tokens: list[str]) -> str:
         return " ".join(tokens)
 
     def parse(self, text: str) -> Recorded:
-        prompt = _spaced(prompt_in(text))
+        prompt = prompt_in(text)
         [lines] = np.nonzero(np.asarray(self._index.keys) == _key(prompt))
-        if not len(lines):
-            raise InputError(
-                f"the prompt {excerpt(prompt, 60)!r} is not in {self.config.traces}, "
-                "and a file of traces knows no other problems"
-            )
-        return self._read(lines[0])
+        return self._read(lines[0]) if len(lines) else self._unlisted(prompt)
+
+    def _unlisted(self, prompt: str) -> Recorded:
+        raise InputError(
+            f"the prompt {excerpt(_spaced(prompt), 60)!r} is not in {self.config.traces}, "
+            "and a file of traces knows no other problems"
+        )
 
     def vocabulary(self) -> list[str]:
         return self._index.tokens
 
     def canonical(self, problem: Recorded) -> str:
-        return problem.prompt + self._salt
+        return _spaced(problem.prompt) + self._salt
 
     def size_of(self, problem: Recorded) -> Size | None:
         return problem.size
@@ -103,19 +110,22 @@ class TraceFile(Task[Recorded, str]):
         tokens, first = set[str](), set[Recorded]()
         for offset, source, record in locate_records(self._path):
             with source.blamed():
-                problem, trace = _recorded(source, record), Trace()
-                prompt = problem.prompt.split()
-                trace.write(problem.trace)
-                check_markers(prompt, trace.tokens)
+                problem = _recorded(source, record)
+                tokens.update(self._checked_words(problem))
                 keys.append(_key(problem.prompt))
             offsets.append(offset)
-            tokens.update(prompt, trace.tokens)
             if len(first) < _ENOUGH:
-                first.add(Recorded(problem.prompt, "", None))
+                first.add(Recorded(_spaced(problem.prompt), "", None))
         # By chance a few dozen prompts may all fall to one split, and are then hashed anew.
         while len(first) > 1 and len({split_of(self, problem) for problem in first}) == 1:
             self._salt += " "
         return _Index(offsets, keys, sorted(tokens), divisible=len(first) > 1)
+
+    def _checked_words(self, problem: Recorded) -> list[str]:
+        prompt, trace = problem.prompt.split(), Trace()
+        trace.write(problem.trace)
+        check_markers(prompt, trace.tokens)
+        return prompt + trace.tokens
 
     def _read(self, line: int) -> Recorded:
         changed = f"{self.config.traces} changed while it was in use; start again"
@@ -128,11 +138,34 @@ class TraceFile(Task[Recorded, str]):
         return problem
 
 
+class TextFile(TraceFile):
+    """The same file for a language model, which reads its texts with all their spacing."""
+
+    def prompt(self, problem: Recorded) -> str:
+        return Text(problem.prompt)
+
+    def _tokens(self, trace: str) -> list[str]:
+        """Spaces before a marker belong to it, so that erasing leaves no gap."""
+        parts = _MARKER.split(trace)
+        parts[::2] = [Text(text.rstrip(" ")) for text in parts[::2]]
+        return list(filter(None, parts))
+
+    def _unlisted(self, prompt: str) -> Recorded:
+        """A language model may try any prompt."""
+        return Recorded(prompt, "", None)
+
+    def _checked_words(self, problem: Recorded) -> list[str]:
+        problem.trace.encode()  # JSON can spell half of a character, which is no text.
+        self.solve(problem, trace := Trace())
+        check_markers((), trace.tokens)
+        return []
+
+
 def _recorded(source: Source, record: dict[str, Any]) -> Recorded:
     trace = source.text.partition(END_OF_PROMPT)[2].strip().removesuffix(END)
     if not trace:
         raise InputError(f'"text" must be a prompt, then {END_OF_PROMPT}, then a trace')
-    return Recorded(_spaced(prompt_in(source.text)), trace, size_in(record))
+    return Recorded(prompt_in(source.text), trace, size_in(record))
 
 
 def _spaced(text: str) -> str:
@@ -140,4 +173,4 @@ def _spaced(text: str) -> str:
 
 
 def _key(prompt: str) -> int:
-    return int.from_bytes(hashlib.sha256(prompt.encode()).digest()[:8], signed=True)
+    return int.from_bytes(hashlib.sha256(_spaced(prompt).encode()).digest()[:8], signed=True)

@@ -9,8 +9,8 @@ from cot_jax.config.schema import Config
 from cot_jax.errors import UserError
 from cot_jax.pencil.cost import cost
 from cot_jax.pencil.rows import Packer
-from cot_jax.pencil.tree import Nodes, build_tree, cut, peak_context
-from cot_jax.pencil.vocabulary import UnknownTokenError, Vocabulary
+from cot_jax.pencil.tree import NO_TARGET, Nodes, build_tree, cut, peak_context
+from cot_jax.pencil.vocabulary import Markers, UnknownTokenError, Vocabulary
 from cot_jax.tasks.splits import examples
 from cot_jax.tasks.task import Example, Task
 
@@ -31,12 +31,15 @@ def tree_of(example: Example, vocabulary: Vocabulary, mode: str) -> Nodes:
         trace = vocabulary.encode(example.written(mode))
     except UnknownTokenError as error:
         raise UserError(f"{example.blame(error)}; list it in `vocabulary` for a new run") from None
+    except UserError as error:
+        raise UserError(example.blame(error)) from None
     return build_tree(prompt, trace, mode == "pencil", vocabulary.markers)
 
 
-def needed_context(example: Example, tree: Nodes, mode: str) -> int:
+def needed_context(tree: Nodes, markers: Markers, mode: str) -> int:
     """The context without which an example cannot be learnt. A cot trace may lose its end."""
-    return len(example.prompt) + 3 if mode == "cot" else peak_context(tree)
+    prompt = int((tree.target != NO_TARGET).argmax()) + 1
+    return prompt + 1 if mode == "cot" else peak_context(tree, markers)
 
 
 def check_context(example: Example, needed: int, config: Config) -> None:
@@ -60,10 +63,10 @@ class Blocks:
         config, data = self.config, self.config.data
         count = data.block * data.batch // data.lanes
         packer, limit = Packer(data.row, count), min(config.model.context, data.row)
-        wanted = lost = misfits = 0
+        markers, wanted, lost, misfits = self.vocabulary.markers, 0, 0, 0
         for example in examples(self.task, "train", config.seed, lane, index):
             whole = tree = tree_of(example, self.vocabulary, config.mode)
-            check_context(example, needed_context(example, tree, config.mode), config)
+            check_context(example, needed_context(tree, markers, config.mode), config)
             if config.mode == "cot" and len(tree.token) > limit:
                 tree = cut(tree, 0, limit)
             targets = int(cost(whole).targets)

@@ -34,7 +34,7 @@ class Checkpoints:
         """Stores the state, and with it a JSON value."""
         about = {
             "format_version": stored.FORMAT_VERSION,
-            "checksum": int(_checksum(state)),
+            "checksum": int(checksum(state)),
             "progress": progress,
         }
         items = {"state": ocp.args.StandardSave(_named(state)), "about": ocp.args.JsonSave(about)}
@@ -71,7 +71,7 @@ class Checkpoints:
         names = _named(like)
         arrays = self._item(step, "state", ocp.args.StandardRestore(names))
         state = jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in names])
-        if int(_checksum(state)) != about["checksum"]:
+        if int(checksum(state)) != about["checksum"]:
             raise OSError("its checksum is wrong")
         return state, about["progress"]
 
@@ -102,9 +102,9 @@ def _named(state: State) -> dict[str, Any]:
 
 
 @jax.jit
-def _checksum(state: State) -> jax.Array:
-    """The sum of all the state's 32-bit words, which is the same under any sharding."""
-    words = (jax.lax.bitcast_convert_type(x, jnp.uint32) for x in jax.tree.leaves(state))
+def checksum(arrays: Any) -> jax.Array:
+    """The sum of all the arrays' 32-bit words, which is the same under any sharding."""
+    words = (jax.lax.bitcast_convert_type(x, jnp.uint32) for x in jax.tree.leaves(arrays))
     return jnp.stack([x.sum(dtype=jnp.uint32) for x in words]).sum(dtype=jnp.uint32)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cot_jax.config.schema import Config
+from cot_jax.models.pretrained.source import read_vocabulary
 from cot_jax.pencil.trace import words
 from cot_jax.pencil.vocabulary import Vocabulary
 from cot_jax.tasks.registry import make_task
@@ -24,10 +25,12 @@ class Experiment:
 
     @functools.cached_property
     def task(self) -> Task:
-        return make_task(self.config.task, self.task_class)
+        return make_task(self.config, self.task_class)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
+        if self.config.model.pretrained:
+            return read_vocabulary(self.config.model.pretrained)
         return Vocabulary(words(self.task.vocabulary()))
 
     def replace(self, settings: Mapping[str, Any]) -> "Experiment":

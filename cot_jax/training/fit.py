@@ -18,7 +18,8 @@ _SHORTEST_ROW, _FEWEST_ROWS = 1024, 64
 def fit_to_task(experiment: Experiment) -> Experiment:
     """The experiment with `data.row`, `data.lanes` and `data.block` resolved."""
     config, data, task = experiment.config, experiment.config.data, experiment.task
-    _check_reader(task, next(examples(task, "eval", 0)))
+    markers = experiment.vocabulary.markers
+    _check_reader(task, next(examples(task, "eval", 0)).as_seen(experiment.vocabulary))
     if "train.stress" in experiment.chosen:
         experiment.vocabulary.encode(config.train.stress.split(), "flag --train.stress")
     nodes, peaks, hardest = [], [], list[tuple[int, int, Example]]()
@@ -26,8 +27,8 @@ def fit_to_task(experiment: Experiment) -> Experiment:
     for number, example in enumerate(examples(task, "train", 0)):
         tree = tree_of(example, experiment.vocabulary, config.mode)
         nodes.append(len(tree.token))
-        peaks.append(min(peak_context(tree), config.model.context))
-        hardest = [max([*hardest, (needed_context(example, tree, config.mode), number, example)])]
+        peaks.append(min(peak_context(tree, markers), config.model.context))
+        hardest = [max([*hardest, (needed_context(tree, markers, config.mode), number, example)])]
         if len(nodes) >= _PROBLEMS or (sum(nodes) > _NODES and len(nodes) >= 4 * len(task.sizes)):
             break
     needed, _, example = hardest[0]

@@ -11,14 +11,16 @@ import jax
 from jax.sharding import Mesh
 
 from cot_jax.config import stored
+from cot_jax.errors import UserError
 from cot_jax.evaluation.evaluate import Evaluation, score, unseen
 from cot_jax.evaluation.model import Model
 from cot_jax.models.export import Export, save_export
+from cot_jax.models.weights import size_of
 from cot_jax.reports.plots import run_figure
 from cot_jax.sharding import hosts
 from cot_jax.sharding.matmul_rate import matmul_rate
 from cot_jax.training.blocks import Block, Blocks
-from cot_jax.training.checkpoints import Checkpoints
+from cot_jax.training.checkpoints import Checkpoints, checksum
 from cot_jax.training.experiment import Experiment
 from cot_jax.training.feed import feed
 from cot_jax.training.metrics_log import MetricsLog
@@ -58,11 +60,18 @@ class _Run:
         state, progress = restored if restored else (self._trainer.initial_state(), {})
         self._state: State = state
         self._step = int(self._state.step)
+        self._frozen = self._trainer.frozen()
+        self._origin = {"frozen": int(checksum(self._frozen))} if self._frozen else {}
         if restored:
+            if progress.get("frozen") != self._origin.get("frozen"):
+                raise UserError(
+                    f"the weights of {self._config.model.pretrained} have changed since this run "
+                    "began; restore them or use a new --workdir"
+                )
             _logger.info("resuming from step %d", self._step)
         blueprint = self._trainer.blueprint
         rate = matmul_rate(mesh, blueprint.dtype)
-        self._tally = Tally(blueprint, rate, progress)
+        self._tally = Tally(self._trainer, rate, progress)
         self._log = None
         if hosts.is_writer():
             if self._step < self._config.train.steps:
@@ -88,10 +97,10 @@ class _Run:
         config, trainer, first = self._config, self._trainer, self._step + 1
         blocks = Blocks(config, self._experiment.task, self._experiment.vocabulary)
         began = time.perf_counter()
-        compiled = trainer.step.lower(trainer.abstract_state, trainer.abstract_batch()).compile()
+        compiled = trainer.lower().compile()
         _logger.info(
-            "%s parameters, %d rows of %d nodes a step, compiled in %.0f s",
-            *(f"{trainer.blueprint.parameters:,}", config.data.batch, config.data.row),
+            "%s parameters to train, %d rows of %d nodes a step, compiled in %.0f s",
+            *(f"{size_of(self._state.weights):,}", config.data.batch, config.data.row),
             time.perf_counter() - began,
         )
         with (
@@ -133,7 +142,7 @@ class _Run:
         batch = next(batches)
         began, waited = time.perf_counter(), 0.0
         for step in range(first, config.train.steps + 1):
-            self._state, measures = compiled(self._state, batch.rows)
+            self._state, measures = compiled(self._state, batch.rows, self._frozen)
             unread.append((step, measures, batch.lost))
             asked = time.perf_counter()
             batch = next(batches, batch)
@@ -155,11 +164,12 @@ class _Run:
     def _save(self) -> None:
         if self._log:
             self._log.flush()
-        self._checkpoints.save(self._step, self._state, self._tally.progress())
+        self._checkpoints.save(self._step, self._state, self._tally.progress() | self._origin)
         self._export()
 
     def _model(self) -> Model:
-        experiment, weights = self._experiment, hosts.whole(self._state.weights)
+        experiment = self._experiment
+        weights = self._trainer.blueprint.merged(hosts.whole(self._state.weights | self._frozen))
         own_task = type(experiment.task) is experiment.task_class
         return Model(
             Export(self._config, own_task, experiment.vocabulary, weights), experiment.task

@@ -1,7 +1,7 @@
 """AdamW, with Muon for the layers' matrices on request, and their schedule."""
 
 import collections
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -25,11 +25,17 @@ def make_optimizer(config: TrainConfig, mesh: Mesh) -> optax.GradientTransformat
     """Gives updates at the peak rates, which the step then scales by `rate_share`."""
 
     def descend(rate: float) -> optax.GradientTransformation:
+        def scale(updates: Any, _: Any) -> Any:
+            def at_rate(path: Any, update: Array) -> Array:
+                return update * -(config.marker_rate if path[0].key.endswith("markers") else rate)
+
+            return jax.tree.map_with_path(at_rate, updates)
+
         def matrices(weights: Weights) -> dict[str, bool]:
             return {name: name.endswith(("kernel", "embedding")) for name in weights}
 
         decay = optax.add_decayed_weights(config.weight_decay, matrices)
-        return optax.chain(decay, optax.scale(-rate))
+        return optax.chain(decay, optax.stateless(scale))
 
     def groups(weights: Weights) -> dict[str, str]:
         return {name: config.optimizer if name.endswith("kernel") else "adamw" for name in weights}

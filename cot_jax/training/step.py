@@ -9,8 +9,11 @@ from jax import Array
 from jax.sharding import Mesh
 
 from cot_jax.config.schema import Config
+from cot_jax.models.pretrained.source import read_weights
+from cot_jax.models.pretrained.tokenizer import Subwords
+from cot_jax.models.transformer import Adapters
 from cot_jax.models.views import TreeView
-from cot_jax.models.weights import Blueprint, Weights
+from cot_jax.models.weights import Blueprint, Weights, is_adapter, size_of
 from cot_jax.pencil.cost import Cost, cost
 from cot_jax.pencil.tree import NO_TARGET, Nodes
 from cot_jax.pencil.vocabulary import Vocabulary
@@ -37,63 +40,84 @@ class Measures(NamedTuple):
 
 
 class Trainer:
-    """The compiled functions of one config on one mesh."""
+    """The compiled functions of one config on one mesh.
+
+    The weights that a pretrained model keeps frozen are no part of the state, so they have no
+    gradients, no optimiser state and no place in a checkpoint.
+    """
 
     def __init__(self, config: Config, vocabulary: Vocabulary, mesh: Mesh) -> None:
-        self.config, self.mesh = config, mesh
-        self.blueprint = Blueprint(config.model, len(vocabulary), mesh.devices.flat[0].platform)
-        stressed = [token for token in config.train.stress.split() if token in vocabulary.tokens]
+        self.config, self.mesh, self._vocabulary = config, mesh, vocabulary
+        train, platform = config.train, mesh.devices.flat[0].platform
+        markers = vocabulary.markers[:3] if config.model.pretrained else ()
+        adapters = Adapters(markers, train.lora_rank if train.tune == "lora" else 0)
+        self.blueprint = Blueprint(config.model, len(vocabulary), platform, adapters)
+        stressed = [token for token in train.stress.split() if token in vocabulary.tokens]
         self._stressed = vocabulary.encode(stressed)
-        self._optimizer = make_optimizer(config.train, mesh)
-        shapes = jax.eval_shape(self._initial_state)
-        shardings = weight_shardings(shapes, mesh)
-        self.abstract_state: State = jax.tree.map(
-            lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
-            shapes,
-            shardings,
-        )
-        self.initial_state = jax.jit(self._initial_state, out_shardings=shardings)
-        self.step = jax.jit(
-            self._train_step,
-            in_shardings=(shardings, row_sharding(mesh)),
-            out_shardings=(shardings, replicated(mesh)),
-            donate_argnums=0,
-        )
+        self._optimizer = make_optimizer(train, mesh)
+        shapes = self.blueprint.shapes()
+        trained = {n: x for n, x in shapes.items() if train.tune == "full" or is_adapter(n)}
+        self.abstract_state: State = _placed(jax.eval_shape(self._initial_state, trained), mesh)
+        self.abstract_frozen = _placed({n: shapes[n] for n in shapes if n not in trained}, mesh)
+        self._shardings: State = jax.tree.map(lambda x: x.sharding, self.abstract_state)
 
-    def abstract_batch(self) -> Nodes:
-        """The shapes and shardings of a batch."""
+    def initial_state(self) -> State:
+        """At step 0."""
+        start = jax.jit(self._initial_state, out_shardings=self._shardings, donate_argnums=0)
+        return start(self._pretrained(self.abstract_state.weights))
+
+    def frozen(self) -> Weights:
+        """The weights that do not train."""
+        return self._pretrained(self.abstract_frozen)
+
+    def lower(self) -> jax.stages.Lowered:
+        """`(state, rows, frozen) -> (state, measures)`, ready to compile. It consumes the state."""
         shape = (self.config.data.batch, self.config.data.row)
         field = jax.ShapeDtypeStruct(shape, jnp.int32, sharding=row_sharding(self.mesh))
-        return Nodes(*[field] * len(Nodes._fields))
+        outputs = self._shardings, replicated(self.mesh)
+        step = jax.jit(self._train_step, out_shardings=outputs, donate_argnums=0)
+        rows = Nodes(*[field] * len(Nodes._fields))
+        return step.lower(self.abstract_state, rows, self.abstract_frozen)
 
-    def _initial_state(self) -> State:
-        weights = self.blueprint.initial(jax.random.key(jnp.uint32(self.config.seed)))
+    def flops(self, targets: float, keys: float) -> float:
+        """Of both passes, for targets whose context lengths sum to `keys`."""
+        model, trained = self.config.model, size_of(self.abstract_state.weights)
+        dense = 4 * self.blueprint.parameters + 2 * trained
+        return dense * targets + 12 * model.layers * model.width * keys
+
+    def _pretrained(self, wanted: Weights) -> Weights:
+        if not (wanted and isinstance(self._vocabulary, Subwords)):
+            return {}
+        return read_weights(self.config, self._vocabulary, wanted)
+
+    def _initial_state(self, given: Weights) -> State:
+        weights = given or self.blueprint.initial(jax.random.key(jnp.uint32(self.config.seed)))
         return State(jnp.zeros((), jnp.int32), weights, self._optimizer.init(weights))
 
-    def _summed_loss(self, weights: Weights, rows: Nodes) -> tuple[Array, tuple[Array, Array]]:
+    def _summed_loss(
+        self, weights: Weights, rows: Nodes, frozen: Weights
+    ) -> tuple[Array, tuple[Array, Array]]:
         """What to descend, then the plain loss and the token errors."""
         config = self.config
         view = TreeView(rows, config.model.context, self.mesh, config.experimental.attention)
-        model = self.blueprint.build(weights)
-        logits = model(rows.token, rows.position, view, config.train.remat)
-        chosen = rows.target[..., None] == jnp.arange(logits.shape[-1])
-        right = jnp.where(chosen, logits, 0).sum(-1)
-        taught = rows.target != NO_TARGET
-        loss = jnp.where(taught, jax.nn.logsumexp(logits, -1) - right, 0)
-        errors = (taught & (right < logits.max(-1))).sum(dtype=jnp.float32)
+        model = self.blueprint.build(weights | frozen)
+        stream = model(rows.token, rows.position, view, config.train.remat)
+        loss, missed = model.read_out(_loss_and_miss, stream, rows.target)
         stress = jnp.where(jnp.isin(rows.target, self._stressed), config.train.stress_weight, 1)
-        return (stress * loss).sum(), (loss.sum(), errors)
+        return (stress * loss).sum(), (loss.sum(), missed.sum(dtype=jnp.float32))
 
-    def gradients(self, weights: Weights, rows: Nodes) -> tuple[Weights, tuple[Array, Array]]:
+    def gradients(
+        self, weights: Weights, rows: Nodes, frozen: Weights
+    ) -> tuple[Weights, tuple[Array, Array]]:
         """(gradients, (loss, token errors)), each a mean over the targets of the whole batch."""
         differentiate = jax.grad(self._summed_loss, has_aux=True)
         parts = self.config.train.accumulation
         if parts == 1:
-            sums = differentiate(weights, rows)
+            sums = differentiate(weights, rows, frozen)
         else:
 
             def add_part(sums: Any, part: Nodes) -> tuple[Any, None]:
-                return jax.tree.map(jnp.add, sums, differentiate(weights, part)), None
+                return jax.tree.map(jnp.add, sums, differentiate(weights, part, frozen)), None
 
             # Part k takes every k-th row, which leaves each row on its device.
             split = jax.tree.map(lambda x: x.reshape(-1, parts, x.shape[1]).swapaxes(0, 1), rows)
@@ -102,11 +126,27 @@ class Trainer:
         targets = jnp.maximum((rows.target != NO_TARGET).sum(), 1)
         return jax.tree.map(lambda x: x / targets, sums)
 
-    def _train_step(self, state: State, rows: Nodes) -> tuple[State, Measures]:
-        gradients, (loss, errors) = self.gradients(state.weights, rows)
+    def _train_step(self, state: State, rows: Nodes, frozen: Weights) -> tuple[State, Measures]:
+        gradients, (loss, errors) = self.gradients(state.weights, rows, frozen)
         updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.weights)
         share = rate_share(self.config.train, state.step)
         weights = jax.tree.map(lambda old, update: old + share * update, state.weights, updates)
         norms = optax.tree.norm(gradients), optax.tree.norm(weights)
         measures = Measures(loss, errors, *norms, cost(rows))
         return State(state.step + 1, weights, optimizer), measures
+
+
+def _loss_and_miss(logits: Array, target: Array) -> tuple[Array, Array]:
+    right = jnp.where(target[:, None] == jnp.arange(logits.shape[1]), logits, 0).sum(1)
+    taught = target != NO_TARGET
+    return jnp.where(taught, jax.nn.logsumexp(logits, 1) - right, 0), taught & (
+        right < logits.max(1)
+    )
+
+
+def _placed(shapes: Any, mesh: Mesh) -> Any:
+    return jax.tree.map(
+        lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
+        shapes,
+        weight_shardings(shapes, mesh),
+    )

@@ -5,8 +5,7 @@ import math
 from typing import Any
 
 from cot_jax.errors import UserError
-from cot_jax.models.weights import Blueprint
-from cot_jax.training.step import Measures
+from cot_jax.training.step import Measures, Trainer
 
 
 @dataclasses.dataclass
@@ -25,8 +24,8 @@ class Sums:
 class Tally:
     """The whole run's totals, and those since the last line. A checkpoint holds both."""
 
-    def __init__(self, blueprint: Blueprint, peak_rate: float, progress: dict[str, Any]) -> None:
-        self._blueprint, self._peak_rate = blueprint, peak_rate
+    def __init__(self, trainer: Trainer, peak_rate: float, progress: dict[str, Any]) -> None:
+        self._trainer, self._peak_rate = trainer, peak_rate
         self.run, self._recent = (Sums(**progress.get(name, {})) for name in ("run", "recent"))
         self._gradient_norm = 0.0
 
@@ -47,7 +46,7 @@ class Tally:
             sums.loss += targets * float(measures.loss)
             sums.token_errors += targets * float(measures.token_errors)
             sums.lost_targets += targets * lost
-            sums.flops += self._blueprint.training_flops(targets, float(measures.cost.keys))
+            sums.flops += self._trainer.flops(targets, float(measures.cost.keys))
 
     def spend(self, seconds: float, waited: float) -> None:
         """Counts training time, of which `waited` went on waiting for data."""

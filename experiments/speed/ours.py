@@ -38,28 +38,28 @@ def training(plan: Plan, size: int) -> Turns:
     experiment = workload.experiment(plan, size)
     devices = local_devices(experiment.config.mesh)
     # As for the baseline, nothing is recomputed, and the batch suits the device.
-    each = 1 if devices[0].platform == "cpu" else 16
-    experiment = experiment.replace({"data.batch": each * len(devices), "train.remat": False})
-    experiment = fit_to_task(experiment)
+    if plan.scale == "paper":
+        batch = len(devices) * (1 if devices[0].platform == "cpu" else 8)
+        experiment = experiment.replace({"data.batch": batch, "data.row": 8192})
+    experiment = fit_to_task(experiment.replace({"train.remat": False}))
     config, mesh = experiment.config, training_mesh(experiment.config)
     trainer = Trainer(config, experiment.vocabulary, mesh)
     rows = Blocks(config, experiment.task, experiment.vocabulary)(0, 0).rows
     count, state = config.data.batch, trainer.initial_state()
     picks = (np.arange(k, k + count) % len(rows.token) for k in itertools.count(0, count))
     compiled: list[Any] = []
-    lowered = lambda: trainer.step.lower(state, trainer.abstract_batch())  # noqa: E731
-    compile_seconds = workload.timed(lambda: compiled.append(lowered().compile()))
+    compile_seconds = workload.timed(lambda: compiled.append(trainer.lower().compile()))
 
     def step() -> int:
         nonlocal state
         taken = next(picks)
         batch = jax.device_put(Nodes(*(field[taken] for field in rows)), row_sharding(mesh))
-        state, _ = jax.block_until_ready(compiled[0](state, batch))
+        state, _ = jax.block_until_ready(compiled[0](state, batch, {}))
         return batch.token.size
 
     step()
     targets, keys = map(float, cost(rows))
-    flops, dtype = trainer.blueprint.training_flops(targets, keys), trainer.blueprint.dtype
+    flops, dtype = trainer.flops(targets, keys), trainer.blueprint.dtype
     rates, peak = list[float](), 0.0
     while True:
         rates += workload.rates(step, plan.seconds / workload.TURNS)

@@ -14,7 +14,7 @@ from cot_jax.pencil.vocabulary import MARKERS
 from cot_jax.tasks.splits import examples
 from cot_jax.training.experiment import Experiment
 
-TURNS = 4
+TURNS = 3
 Turns = Iterator[dict[str, Any]]
 """A measurement that is made in `TURNS` parts, and yields its figures so far after each."""
 

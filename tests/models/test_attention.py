@@ -13,7 +13,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 from cot_jax.config.schema import MeshConfig
 from cot_jax.errors import UserError
-from cot_jax.models.attention import dense, pallas, portable
+from cot_jax.models.attention import cached, dense, pallas, portable
 from cot_jax.models.views import _ACCELERATOR_TILING, _CPU_TILING, TreeView
 from cot_jax.pencil.rows import pack_rows
 from cot_jax.pencil.tree import NO_TARGET, Nodes, build_tree
@@ -129,6 +129,17 @@ def test_pallas_visits_each_live_pair_of_blocks_once_and_no_other(seed):
     blocks = jax.device_get(jax.jit(pallas.plan)(rows.parent, rows.end))
     np.testing.assert_array_equal(visits(blocks.to_keys), live)
     np.testing.assert_array_equal(visits(blocks.to_queries), live.mT)
+
+
+@pytest.mark.parametrize("way", [cached._all_slots, cached._slot_by_slot])
+def test_both_ways_over_a_cache_equal_a_plain_softmax(way):
+    rng, position = np.random.default_rng(0), np.array([[0, 1], [127, 128], [300, 301]])
+    query, (key, value) = rng.normal(size=(3, 2, 2, 8)), rng.normal(size=(2, 3, 384, 2, 8))
+    scores = np.einsum("shqd,skhd->shqk", query, key)
+    weights = np.exp(scores) * (np.arange(384) <= position[:, None, :, None])
+    plain = np.einsum("shqk,skhd->shqd", weights / weights.sum(-1, keepdims=True), value)
+    found = jax.jit(way)(query, key.reshape(3, 384, 16), value.reshape(3, 384, 16), position)
+    np.testing.assert_allclose(found, plain, atol=1e-5)
 
 
 def through_view(backend, mesh, query, key, value, rows):

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from cot_jax.config.schema import TaskConfig
+from cot_jax.config.schema import Config, TaskConfig
 from cot_jax.errors import UserError
 from cot_jax.pencil.rule import longest_context, replay
 from cot_jax.pencil.vocabulary import CALL, RETURN, SEP
@@ -85,7 +85,7 @@ def drive(load):
 
 
 def qbf(size, least):
-    stream = examples(make_task(TaskConfig(size=str(size))), "eval", 0)
+    stream = examples(make_task(Config(task=TaskConfig(size=str(size)))), "eval", 0)
     return next(example for example in stream if len(example.trace) >= least)
 
 

@@ -37,12 +37,12 @@ def packed(problems):
 def differentiator(config, devices):
     trainer = Trainer(config, LETTERS, make_mesh(config.mesh, jax.devices()[:devices]))
     shardings = jax.tree.map(lambda x: x.sharding, trainer.abstract_state.weights)
-    return jax.jit(trainer.gradients, in_shardings=(shardings, row_sharding(trainer.mesh)))
+    return jax.jit(trainer.gradients, in_shardings=(shardings, row_sharding(trainer.mesh), {}))
 
 
 def loss_and_gradients(config, devices=1, problems=PROBLEMS):
     gradients, (loss, _) = differentiator(config, devices)(
-        random_model(config)[1], packed(problems)
+        random_model(config)[1], packed(problems), {}
     )
     return jax.device_get((loss, gradients))
 

@@ -34,13 +34,15 @@ def run(options: Options) -> int:
         solution = attempt(model, example, options.settings(), write)
     problems.save_view(options, solution)
 
-    verified = solution.answer if solution.correct else None
+    shown = None if solution.correct is False else solution.answer
     remarks = []
     if solution.trace:
         remarks += erasures(solution.prompt, solution.trace, erase=mode == "pencil").splitlines()
     if solution.correct:
         same = "the same as" if solution.trace == solution.reference else "unlike"
         remarks.append(f"The exact solver confirms the answer. The trace is {same} its own.")
+    elif solution.correct is None and solution.answer is not None:
+        remarks.append(f"Unchecked: {solution.reason}.")
     else:
         remarks.append(f"Unknown: {solution.reason}.")
 
@@ -50,9 +52,9 @@ def run(options: Options) -> int:
         problems.print_json(fields | {"tokens": len(solution.trace)})
     elif isinstance(task, FormulaTask):
         print(*(f"c {remark}".rstrip() for remark in remarks), sep="\n")
-        print(task.verdict_line(problem, verified))
+        print(task.verdict_line(problem, shown))
     else:
         print(*remarks, sep="\n")
-        if solution.correct:
-            print(task.describe(example.problem, verified))
-    return EXIT_CODES[verified] if isinstance(task, FormulaTask) else 0
+        if shown is not None:
+            print(task.describe(example.problem, shown))
+    return EXIT_CODES[shown] if isinstance(task, FormulaTask) else 0

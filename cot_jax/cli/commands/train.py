@@ -16,7 +16,7 @@ from cot_jax.jobs.sweep_points import Point, points
 
 
 def declare(options: Options) -> None:
-    options.add("exp", str, "TASK_MODE, as in qbf_pencil; or your own .py or .jsonl file.")
+    options.add("exp", str, "A name such as qbf_pencil, or your own .py or .jsonl file.")
     options.add("workdir", str, "Where the run lives, locally or in gs://. Default: runs/EXP.")
     options.add("scale", str, "small or paper. Default: small on a CPU, paper on an accelerator.")
     options.add("sweep", list, "FLAG=VALUE,VALUE, or a named sweep. Repeat it for a product.")
@@ -87,6 +87,8 @@ def _on_cloud(options: Options, runs: list[Point]) -> int:
     for point in runs:
         experiment = find_experiment(point.experiment, point.scale or "paper", point.settings)
         check_division(experiment.config, chips)
+        if Path(source := experiment.config.model.pretrained).is_absolute():
+            raise UserError(f"--tpu cannot send the folder {source}; name a model on the hub")
         fit_to_task(experiment)
         traces.add(experiment.config.task.traces)
         if point.experiment.lower().endswith(".py") and "task.traces" not in point.settings:

@@ -36,7 +36,7 @@ set_up() {
   [ -x "$uv" ] || python3 -m pip install --quiet --upgrade --target "$state/uv" uv || return
   [ -x "$state/venv/bin/python" ] || "$uv" venv --quiet --python 3.12 "$state/venv" || return
   "$uv" pip install --quiet --python "$state/venv" --reinstall-package cot-jax \
-    "${wheel[0]}[tpu]" "etils[epath-gcs]"
+    "${wheel[0]}[tpu,pretrained]"
 }
 
 run() {

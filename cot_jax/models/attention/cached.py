@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from cot_jax.models.attention.softmax import Chunk, attend_in_chunks
+from cot_jax.models.attention.softmax import Chunk, attend_in_chunks, take
 
 CHUNK = 128
 """A cache's capacity is a multiple of this."""
@@ -26,21 +26,34 @@ def attend(
     queries = folded.reshape(slots, kv_heads, -1, size)
     position = jnp.tile(jnp.minimum(position, capacity - 1), heads // kv_heads)
 
-    def some_slots(first: Array | int, count: int) -> Array:
-        asked, at = (jax.lax.dynamic_slice_in_dim(x, first, count) for x in (queries, position))
-
-        def chunk(index: Array) -> Chunk:
-            corner, shape = (first, index * CHUNK, 0), (count, CHUNK, kv_heads * size)
-            seen, told = (jax.lax.dynamic_slice(x, corner, shape) for x in (key, value))
-            seen, told = (x.reshape(count, CHUNK, kv_heads, size) for x in (seen, told))
-            visible = index * CHUNK + jnp.arange(CHUNK) <= at[:, None, :, None]
-            return seen.swapaxes(1, 2), told.swapaxes(1, 2), visible
-
-        return attend_in_chunks(asked, chunk, at.max() // CHUNK + 1)[0]
-
-    # A CPU takes one slot at a time, each for as long as it needs; an accelerator takes them all.
     output = jax.lax.platform_dependent(
-        cpu=lambda: jax.lax.map(lambda slot: some_slots(slot, 1)[0], jnp.arange(slots)),
-        default=lambda: some_slots(0, slots),
+        queries, key, value, position, cpu=_slot_by_slot, default=_all_slots
     )
     return output.reshape(folded.shape).transpose(0, 3, 1, 2, 4).reshape(query.shape)
+
+
+def _all_slots(queries: Array, key: Array, value: Array, position: Array) -> Array:
+    slots, kv_heads, _, size = queries.shape
+
+    def chunk(index: Array) -> Chunk:
+        sliced = (jax.lax.dynamic_slice_in_dim(x, index * CHUNK, CHUNK, 1) for x in (key, value))
+        seen, told = (x.reshape(slots, CHUNK, kv_heads, size).swapaxes(1, 2) for x in sliced)
+        return seen, told, index * CHUNK + jnp.arange(CHUNK) <= position[:, None, :, None]
+
+    return attend_in_chunks(queries, chunk, position.max() // CHUNK + 1)[0]
+
+
+def _slot_by_slot(queries: Array, key: Array, value: Array, position: Array) -> Array:
+    """Each slot takes only as long as it needs, and keys are gathered, not transposed."""
+    (slots, kv_heads, _, size), capacity = queries.shape, key.shape[1]
+    key, value = key.reshape(-1, size), value.reshape(-1, size)
+
+    def one_slot(slot: Array) -> Array:
+        def chunk(index: Array) -> Chunk:
+            place = index * CHUNK + jnp.arange(CHUNK)
+            lines = (slot * capacity + place) * kv_heads + jnp.arange(kv_heads)[:, None]
+            return take(key, lines), take(value, lines), place <= position[slot, :, None]
+
+        return attend_in_chunks(queries[slot], chunk, position[slot].max() // CHUNK + 1)[0]
+
+    return jax.lax.map(one_slot, jnp.arange(slots))

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cot_jax.models.attention.softmax import MASKED, Chunk, attend_in_chunks, product
+from cot_jax.models.attention.softmax import MASKED, Chunk, attend_in_chunks, product, take
 
 
 class Tiling(NamedTuple):
@@ -104,12 +104,7 @@ class _Layout(NamedTuple):
         """The results for all groups' queries, in the order of their lines."""
         lines = self.queries(keys.blocks).ravel()
         place = jnp.zeros_like(lines).at[lines].set(jnp.arange(len(lines)), unique_indices=True)
-        return _take(grouped.reshape(len(lines), -1), place)
-
-
-def _take(x: Lines, lines: Array) -> Array:
-    taken = x.at[lines.ravel()].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return taken.reshape(*lines.shape, -1)
+        return take(grouped.reshape(len(lines), -1), place)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -123,9 +118,9 @@ def _forward(
     def one_group(group: Plan) -> tuple[Array, Array]:
         def chunk(index: Array) -> Chunk:
             lines, visible = layout.keys(group, index)
-            return _take(key, lines), _take(value, lines), visible
+            return take(key, lines), take(value, lines), visible
 
-        return attend_in_chunks(_take(query, layout.queries(group.blocks)), chunk, group.chunks)
+        return attend_in_chunks(take(query, layout.queries(group.blocks)), chunk, group.chunks)
 
     output, log_total = jax.lax.map(one_group, keys)
     output = layout.ungroup(output, keys)
@@ -144,14 +139,14 @@ def _backward(layout: _Layout, saved: tuple, d_output: Lines) -> tuple[Lines, Li
 
     def one_group(sums: tuple[Lines, Lines], inputs: tuple[Plan, Array]) -> tuple[tuple, Array]:
         (group, log_total), asking = inputs, layout.queries(inputs[0].blocks)
-        asked, d_answer, shift = _take(query, asking), _take(d_output, asking), shifts[asking]
+        asked, d_answer, shift = take(query, asking), take(d_output, asking), shifts[asking]
         # Scores are [keys, queries] here: a CPU's quick matmul takes no transposed left operand.
         asked_turned, d_answer_turned = asked.mT, d_answer.mT
 
         def one_chunk(index: Array, sums: tuple[Array, Lines, Lines]) -> tuple[Array, Lines, Lines]:
             d_query, d_key, d_value = sums
             lines, visible = layout.keys(group, index)
-            seen, told = _take(key, lines), _take(value, lines)
+            seen, told = take(key, lines), take(value, lines)
             scores = jnp.where(visible.mT, product("mkd,mdq->mkq", seen, asked_turned), MASKED)
             weights = jnp.exp(scores - log_total[:, None])
             d_scores = weights * (product("mkd,mdq->mkq", told, d_answer_turned) - shift[:, None])

@@ -24,6 +24,12 @@ def product(spec: str, left: Array, right: Array) -> Array:
     return jnp.einsum(spec, left.astype(right.dtype), right, preferred_element_type=jnp.float32)
 
 
+def take(x: Annotated[Array, "all size"], lines: Array) -> Annotated[Array, "*lines size"]:
+    """Some lines of a matrix, which must all exist."""
+    taken = x.at[lines.ravel()].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return taken.reshape(*lines.shape, -1)
+
+
 def attend_in_chunks(
     query: Annotated[Array, "*batch queries size"], chunk: Callable[[Array], Chunk], count: Array
 ) -> tuple[Annotated[Array, "*batch queries size"], Annotated[Array, "*batch queries"]]:

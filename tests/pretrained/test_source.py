@@ -1,0 +1,102 @@
+"""Reading checkpoints: the same logits as `transformers`, or a refusal that names the cause."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import cot_jax
+from cot_jax.sharding.mesh import make_mesh
+from cot_jax.training.step import Trainer
+from tests.pretrained.llamas import TEXT, our_logits, save_llama, their_logits
+
+LLAMA3 = {
+    "rope_type": "llama3",
+    "rope_theta": 5e5,
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 8192,
+}
+
+
+def loaded(source, settings=(), devices=1):
+    settings = {"model.pretrained": str(source)} | dict(settings)
+    experiment = cot_jax.load_experiment("smollm_arithmetic", settings)
+    mesh = make_mesh(experiment.config.mesh, jax.devices()[:devices])
+    trainer = Trainer(experiment.config, experiment.vocabulary, mesh)
+    return experiment.vocabulary, trainer, trainer.initial_state().weights | trainer.frozen()
+
+
+def assert_same_logits(source, settings=(), devices=1):
+    vocabulary, trainer, weights = loaded(source, settings, devices)
+    ids = vocabulary.tokenise(TEXT)
+    theirs = their_logits(source, ids)
+    ours = our_logits(trainer.blueprint.build(weights), ids)
+    assert theirs.std() > 0.5
+    old = np.setdiff1d(np.arange(theirs.shape[1]), vocabulary.markers[:3])
+    np.testing.assert_allclose(ours[:, old], theirs[:, old], atol=1e-3, rtol=0)
+    return weights
+
+
+def test_logits_match_and_weights_arrive_sharded(llama):
+    settings = {"train.tune": "lora", "mesh.fsdp": 4, "mesh.tensor": 2}
+    kernel = assert_same_logits(llama, settings, 8)["layers.1.up.kernel"]
+    assert {shard.data.shape for shard in kernel.addressable_shards} == {(8, 24)}
+
+
+def test_llama3_in_bfloat16_shards_with_a_padded_readout_of_its_own(tmp_path):
+    changes = {"tie_word_embeddings": False, "vocab_size": 320, "rms_norm_eps": 0.01}
+    changes |= {"rope_parameters": LLAMA3, "max_position_embeddings": 131072}
+    save_llama(tmp_path, "bfloat16", "20KB", **changes)
+    assert len(list(tmp_path.glob("*.safetensors"))) > 1
+    assert len(assert_same_logits(tmp_path, {"train.tune": "markers"})["readout.embedding"]) == 320
+
+
+@pytest.mark.slow
+def test_the_real_smollm_matches():
+    assert_same_logits("HuggingFaceTB/SmolLM2-135M", {"train.tune": "markers"})
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"model_type": "gpt2"}, "architecture is 'gpt2'"),
+        ({"rope_scaling": {"type": "linear", "factor": 2}}, "RoPE scaling is 'linear'"),
+        ({"rope_parameters": {"rope_type": "yarn"}}, "RoPE scaling is 'yarn'"),
+        ({"rope_scaling": LLAMA3 | {"low_freq_factor": 2}}, "low_freq_factor is 2"),
+        ({"attention_bias": True}, "attention_bias is True"),
+        ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
+        ({"head_dim": 16}, "head_dim is 16"),
+        ({"quantization_config": {"bits": 4}}, "quantised"),
+        ({"hidden_size": None}, "no hidden_size"),
+        ({"hidden_size": "32"}, "hidden_size is '32'"),
+        ({"num_attention_heads": 0}, "num_attention_heads is 0"),
+        ({"intermediate_size": 64}, r"no model.layers.0.mlp.down_proj.weight of shape \(32, 64\)"),
+    ],
+)
+def test_what_is_unsupported_is_refused_by_name(llama, tmp_path, changes, named):
+    config = shutil.copytree(llama, tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    with pytest.raises(cot_jax.UserError, match=named):
+        loaded(config.parent)
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+def test_a_missing_or_cut_file_is_named(llama, tmp_path, name):
+    path = shutil.copytree(llama, tmp_path / "copy") / name
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(cot_jax.UserError, match=name):
+        loaded(path.parent)
+    path.unlink()
+    with pytest.raises(cot_jax.UserError, match=f"no {name}"):
+        loaded(path.parent)
+
+
+def test_settings_that_contradict_the_model_are_refused(llama):
+    with pytest.raises(cot_jax.UserError, match=r"--model\.layers is 2"):
+        loaded(llama, {"model.layers": 3})
+    with pytest.raises(cot_jax.UserError, match=r"needs a --model\.pretrained"):
+        cot_jax.load_experiment("qbf_pencil", {"train.tune": "lora"})
