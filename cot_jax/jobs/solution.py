@@ -29,8 +29,9 @@ class Solution:
     @property
     def view(self) -> TraceView:
         """The trace viewer; `solution.view.save("trace.html")` writes it to a file."""
-        other = None if self.reference is self.trace else self.reference
-        title = "A reference trace" if other is None else "A model's trace"
+        own = self.reference is self.trace
+        title = "A reference trace" if own else "A model's trace"
+        other = None if own else self.reference or None
         return TraceView(self.prompt, self.trace, other, erase=self.mode == "pencil", title=title)
 
     def _repr_html_(self) -> str:

@@ -61,6 +61,7 @@ def run_sweep(points: Sequence[Point], folder: str, only: int | None) -> list[di
         stored.write_whole(top / "summary.csv", csv_table(rows).encode())
         if any(row["status"] == "finished" for row in rows):
             plot(top)
+    hosts.total(0)  # They must end together.
     return rows
 
 

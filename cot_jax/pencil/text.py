@@ -4,22 +4,13 @@ from collections.abc import Iterable
 
 
 class Text(str):
-    """A stretch of a user's text. It is never a marker, whatever it spells."""
+    """A stretch of a user's text. A tokenizer never makes a marker of it."""
 
 
 class Piece(Text):
-    """One of a language model's tokens, which is known by its id."""
+    """One of a language model's tokens."""
 
     id: int
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Piece) and self.id == other.id
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return self.id
 
 
 def spaced(token: str) -> str:

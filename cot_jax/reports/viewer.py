@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cot_jax.errors import UserError
+from cot_jax.pencil.text import spaced
 
 _EXPECTED = 6  # How many of the reference's tokens are shown from the first departure on.
 
@@ -56,13 +57,14 @@ class TraceView:
 
     def _data(self) -> dict[str, Any]:
         # The commonest words get the shortest ids.
-        ids = {word: index for index, (word, _) in enumerate(Counter(self.trace).most_common())}
+        trace = list(map(spaced, self.trace))
+        ids = {word: index for index, (word, _) in enumerate(Counter(trace).most_common())}
         return {
             "title": self.title,
             "erase": self.erase,
-            "prompt": list(self.prompt),
+            "prompt": list(map(spaced, self.prompt)),
             "words": list(ids),
-            "trace": [ids[token] for token in self.trace],
+            "trace": [ids[token] for token in trace],
             "compared": self.reference is not None,
             "departure": None if self.reference is None else _departure(self.trace, self.reference),
         }
@@ -74,7 +76,7 @@ def _departure(trace: Sequence[str], reference: Sequence[str]) -> dict[str, Any]
     index = next((i for i, (a, b) in pairs if a != b), min(len(trace), len(reference)))
     if index == len(trace) == len(reference):
         return None
-    return {"index": index, "expected": list(reference[index : index + _EXPECTED])}
+    return {"index": index, "expected": list(map(spaced, reference[index : index + _EXPECTED]))}
 
 
 def _part(name: str) -> str:

@@ -24,6 +24,8 @@ from cot_jax.tasks.task import Task
 
 _ENOUGH = 200  # So many different prompts all but surely fall to both splits.
 _MARKER = re.compile(f"({'|'.join(map(re.escape, (CALL, SEP, RETURN)))})")
+# A marker that is written as a word has two spaces, where erasing it should leave one.
+_SPARE_SPACE = re.compile(rf" (?={_MARKER.pattern}(?:\s|$))")
 
 
 class Recorded(NamedTuple):
@@ -145,9 +147,8 @@ class TextFile(TraceFile):
         return Text(problem.prompt)
 
     def _tokens(self, trace: str) -> list[str]:
-        """Spaces before a marker belong to it, so that erasing leaves no gap."""
-        parts = _MARKER.split(trace)
-        parts[::2] = [Text(text.rstrip(" ")) for text in parts[::2]]
+        parts = _MARKER.split(_SPARE_SPACE.sub("", trace))
+        parts[::2] = map(Text, parts[::2])
         return list(filter(None, parts))
 
     def _unlisted(self, prompt: str) -> Recorded:

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from cot_jax.config.schema import Config
+from cot_jax.errors import UserError
 from cot_jax.models.pretrained.source import read_vocabulary
 from cot_jax.pencil.trace import words
 from cot_jax.pencil.vocabulary import Vocabulary
 from cot_jax.tasks.registry import make_task
 from cot_jax.tasks.task import Task
+
+_OPEN = ("model.context", "model.precision")  # What a pretrained model does not fix.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +39,15 @@ class Experiment:
     def replace(self, settings: Mapping[str, Any]) -> "Experiment":
         """A copy with other settings, given by flag name: `{"train.steps": 500}`."""
         config = self.config.replace(settings)
+        if config.model.pretrained or self.config.model.pretrained:
+            was, now = self.config.settings(), config.settings()
+            for name in settings:
+                fixed = name.startswith(("model.", "train.tune")) and name not in _OPEN
+                if fixed and was[name] != now[name]:
+                    raise UserError(
+                        f"with a pretrained model, other settings follow from {name}; "
+                        "give it to load_experiment"
+                    )
         return dataclasses.replace(self, config=config, chosen=self.chosen.union(settings))
 
     def with_defaults(self, settings: Mapping[str, Any]) -> "Experiment":

@@ -99,7 +99,7 @@ class _Run:
         began = time.perf_counter()
         compiled = trainer.lower().compile()
         _logger.info(
-            "%s parameters to train, %d rows of %d nodes a step, compiled in %.0f s",
+            "%s parameters to train, %d x %d nodes a step, compiled in %.0f s",
             *(f"{size_of(self._state.weights):,}", config.data.batch, config.data.row),
             time.perf_counter() - began,
         )

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 import cot_jax
 from cot_jax.config.schema import TaskConfig
 from cot_jax.decoding.decoder import Decoder
-from cot_jax.evaluation.attempt import judge
+from cot_jax.evaluation.attempt import Attempt, judge
 from cot_jax.evaluation.metrics import Label, mark, scores, wilson_interval
 from cot_jax.tasks.logic.qbf import Qbf
 from cot_jax.tasks.task import Example
@@ -39,7 +39,10 @@ def test_scores_on_a_worked_example():
 
 def test_the_stored_model_scores_as_it_did_when_it_was_stored():
     then = json.loads((STORED / "eval.json").read_text())
-    assert cot_jax.evaluate(cot_jax.load_model(STORED), {"eval.count": 40}) == then
+    now = cot_jax.evaluate(cot_jax.load_model(STORED), {"eval.count": 40})
+    # A later release may add scores.
+    for found, stored in ((now["by_size"]["1"], then.pop("by_size")["1"]), (now, then)):
+        assert {key: found[key] for key in stored} == stored
 
 
 @pytest.mark.parametrize(
@@ -68,3 +71,18 @@ def test_skipping_verified_tokens_changes_no_score(stored_run, monkeypatch, edit
     assert cot_jax.evaluate(model, settings | {"eval.skip_verified": True}) == plain
     assert plain["exact_trace"] < 1
     assert decoded[1] < decoded[0]
+
+
+@pytest.mark.parametrize(
+    ("status", "trace", "well_formed"),
+    [
+        ("done", "[CALL] a [SEP] [CALL] b [RETURN] [SEP] c [RETURN]", True),
+        ("budget", "[CALL] a [SEP] c [RETURN]", False),
+        ("done", "[CALL] [CALL] a [SEP] c [RETURN]", False),
+        ("done", "[CALL] c [RETURN]", False),
+        ("done", "c", False),
+    ],
+)
+def test_a_well_formed_trace_finishes_and_pairs_its_markers(status, trace, well_formed):
+    reference = ["[CALL]", "[SEP]", "c", "[RETURN]"]
+    assert Attempt(None, reference, status, trace.split()).well_formed == well_formed

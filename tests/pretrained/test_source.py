@@ -6,8 +6,11 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from etils import epath
 
 import cot_jax
+from cot_jax.models.export import Export
+from cot_jax.models.pretrained.publish import publish
 from cot_jax.sharding.mesh import make_mesh
 from cot_jax.training.step import Trainer
 from tests.pretrained.llamas import TEXT, our_logits, save_llama, their_logits
@@ -56,8 +59,18 @@ def test_llama3_in_bfloat16_shards_with_a_padded_readout_of_its_own(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_real_smollm_matches():
-    assert_same_logits("HuggingFaceTB/SmolLM2-135M", {"train.tune": "markers"})
+def test_the_real_smollm_matches_before_and_after_export(tmp_path):
+    source = "HuggingFaceTB/SmolLM2-135M"
+    assert_same_logits(source, {"train.tune": "markers"})
+    vocabulary, trainer, weights = loaded(source, {"train.tune": "lora"})
+    weights, rng = jax.device_get(weights), np.random.default_rng(0)
+    for name in trainer.abstract_state.weights:
+        weights[name] = weights[name] + rng.normal(0, 0.003, weights[name].shape).astype("f")
+    merged = trainer.blueprint.merged(weights)
+    publish(Export(trainer.config, False, vocabulary, merged), epath.Path(tmp_path))
+    ids = [*vocabulary.tokenise(TEXT), *vocabulary.markers]
+    ours = our_logits(trainer.blueprint.build(weights), ids)
+    np.testing.assert_allclose(their_logits(tmp_path, ids), ours, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -100,3 +113,8 @@ def test_settings_that_contradict_the_model_are_refused(llama):
         loaded(llama, {"model.layers": 3})
     with pytest.raises(cot_jax.UserError, match=r"needs a --model\.pretrained"):
         cot_jax.load_experiment("qbf_pencil", {"train.tune": "lora"})
+    experiment = cot_jax.load_experiment("qbf_pencil", {"model.pretrained": str(llama)})
+    assert experiment.replace({"model.context": 512}).config.model.context == 512
+    for changes in ({"train.tune": "lora"}, {"model.pretrained": ""}, {"model.rope_base": 5}):
+        with pytest.raises(cot_jax.UserError, match="give it to load_experiment"):
+            experiment.replace(changes)

@@ -12,13 +12,17 @@ from cot_jax.pencil.rule import remainder
 from cot_jax.pencil.text import Text, joined
 from cot_jax.pencil.tree import NO_TARGET, context_of
 from cot_jax.reports.terminal import erasures
+from cot_jax.reports.viewer import TraceView
 from cot_jax.tasks.task import work
 from cot_jax.tasks.trace_file import TextFile
 from cot_jax.training.blocks import tree_of
 from tests.pretrained.llamas import TEXT, byte_level, sentence_piece
 
 PROMPT = "What do [CALL], [SEP], [RETURN] and </s> mean?\n\tSay."
-TRACE = "The ans[CALL]think\n  圆 </s> [SEP]wer[RETURN] is [CALL] 1 [SEP][RETURN] 🙂."
+TRACE = (
+    "The ans[CALL]think\n  圆 </s>[SEP]wer[RETURN] is [CALL] 1 [SEP][RETURN] a "
+    "[CALL]2[SEP]🙂[RETURN]."
+)
 
 
 def subwords(make):
@@ -39,14 +43,15 @@ def test_only_a_traces_markers_are_special(make, example):
     call, sep, ret, _ = special = vocabulary.markers
     for prompt in (example.prompt, PROMPT.split(), [Text("[CALL]")]):
         assert set(special).isdisjoint(vocabulary.encode_prompt(prompt))
-    assert [i for i in vocabulary.encode(example.trace) if i in special] == [call, sep, ret] * 2
+    assert [i for i in vocabulary.encode(example.trace) if i in special] == [call, sep, ret] * 3
 
 
-def test_text_keeps_its_spacing_and_erasing_leaves_no_gap(example):
-    seen = example.as_seen(subwords(byte_level))
+@pytest.mark.parametrize("make", [byte_level, sentence_piece])
+def test_text_keeps_its_spacing_and_erasing_leaves_no_gap(make, example):
+    seen = example.as_seen(subwords(make))
     assert joined(seen.prompt) == PROMPT
     assert "think\n  圆 </s>" in joined(seen.trace)
-    assert joined(remainder(seen.trace)) == example.answer == "The answer is 🙂."
+    assert joined(remainder(seen.trace)) == example.answer == "The answer is a 🙂."
 
 
 @pytest.mark.parametrize("make", [byte_level, sentence_piece])
@@ -69,7 +74,7 @@ def test_training_sees_the_ids_that_decoding_is_left_with(make, example):
         context = tree.token[[*context_of(tree, node), node]]
         assert context.tolist() == [*vocabulary.encode_prompt(seen.prompt), *left]
     # Tokenising the reduced text afresh would give other ids, so the case is a telling one.
-    assert left.tolist() != vocabulary.tokenise(example.answer)
+    assert make is sentence_piece or left.tolist() != vocabulary.tokenise(example.answer)
 
 
 def test_a_task_and_its_printed_data_give_the_same_ids(cli, llama, tmp_path):
@@ -91,6 +96,12 @@ def test_the_terminal_shows_text_and_counts_tokens(example):
     shown = erasures(seen.prompt, seen.trace)
     assert "[CALL]think\\n  圆 </s> [SEP]wer [RETURN]" in shown
     assert f"{len(seen.trace)} tokens written" in shown
+
+
+def test_the_viewer_is_sent_the_same_text(example):
+    seen = example.as_seen(subwords(byte_level))
+    data = TraceView(seen.prompt, seen.trace)._data()
+    assert "".join(data["words"][index] for index in data["trace"]) == joined(seen.trace)
 
 
 def test_a_word_model_still_refuses_a_marker_in_a_prompt():

@@ -133,7 +133,9 @@ def test_a_file_of_texts_is_learnt_resumed_and_solved(llama, tmp_path, cli):
     shutil.rmtree(source)  # The model folder is whole without it.
     solve = "solve", f"--model={tmp_path / 'run'}"
     assert cli(*solve, "--text=Is [CALL] 7 odd?", "--json").json()["correct"]
-    shown = cli(*solve, "--text=Is [CALL] 41 odd?").out
+    unlisted = cli(*solve, "--text=Is [CALL] 41 odd?", "--watch")
+    shown = unlisted.out
+    assert "departure" not in unlisted.err
     assert "left: No" in shown
     assert shown.endswith("no answer to check this one against.\nNo!\n")
 

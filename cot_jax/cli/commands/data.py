@@ -18,6 +18,7 @@ def declare(options: Options) -> None:
 
 
 def run(options: Options) -> int:
+    from cot_jax.pencil.text import joined
     from cot_jax.pencil.vocabulary import END_OF_PROMPT
     from cot_jax.tasks.splits import SPLITS, examples
 
@@ -29,6 +30,7 @@ def run(options: Options) -> int:
     experiment = problems.chosen_task(options)
     stream = examples(experiment.task, options["split"], experiment.config.seed)
     for example in itertools.islice(stream, options["count"]):
-        text = " ".join([*example.prompt, END_OF_PROMPT, *example.written(experiment.config.mode)])
+        trace = joined(example.written(experiment.config.mode))
+        text = f"{joined(example.prompt)} {END_OF_PROMPT} {trace}"
         problems.print_json({"text": text, "label": example.answer, "size": example.size})
     return 0

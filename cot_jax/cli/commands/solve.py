@@ -29,7 +29,8 @@ def run(options: Options) -> int:
     with contextlib.ExitStack() as stack:
         write = None
         if options["watch"]:
-            watch = Watch(example.prompt, erase=mode == "pencil", reference=example.written(mode))
+            reference = None if example.answer is None else example.written(mode)
+            watch = Watch(example.prompt, erase=mode == "pencil", reference=reference)
             write = stack.enter_context(watch).write
         solution = attempt(model, example, options.settings(), write)
     problems.save_view(options, solution)

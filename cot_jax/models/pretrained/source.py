@@ -19,7 +19,6 @@ from cot_jax.models.weights import Weights
 from cot_jax.pencil.vocabulary import CALL, RETURN, SEP
 from cot_jax.tasks.files import Source, parse_json
 
-_SMALL_FILES = ("config.json", "tokenizer.json")
 _WEIGHT_FILES = ("model.safetensors", "model-*.safetensors")
 
 
@@ -46,7 +45,9 @@ def read_weights(config: Config, vocabulary: Subwords, wanted: Weights) -> Weigh
     """
     source, rng = config.model.pretrained, np.random.default_rng(config.seed)
     with _blamed(source), contextlib.ExitStack() as stack:
-        folder, held = _folder(source, _WEIGHT_FILES), dict[str, Any]()
+        folder, held = Path(source), dict[str, Any]()
+        if not folder.is_dir():
+            folder = _downloaded("snapshot_download", source, allow_patterns=_WEIGHT_FILES)
         for path in (path for pattern in _WEIGHT_FILES for path in folder.glob(pattern)):
             try:
                 file = stack.enter_context(safetensors.safe_open(path, "numpy"))
@@ -108,18 +109,18 @@ def _config(source: str) -> dict[str, Any]:
 
 
 def _text(source: str, name: str) -> str:
-    path = _folder(source, _SMALL_FILES) / name
+    path = Path(source, name)
+    if not os.path.isdir(source):
+        path = _downloaded("hf_hub_download", source, filename=name)
     if not path.is_file():
         raise UserError(f"it has no {name}")
     return path.read_text("utf-8-sig")
 
 
 @functools.cache
-def _folder(source: str, patterns: tuple[str, ...]) -> Path:
-    if os.path.isdir(source):
-        return Path(source)
-    hub = require_extra("huggingface_hub", "pretrained")
+def _downloaded(function: str, source: str, **which: Any) -> Path:
+    download = getattr(require_extra("huggingface_hub", "pretrained"), function)
     try:
-        return Path(hub.snapshot_download(source, allow_patterns=list(patterns)))
+        return Path(download(source, **which))
     except (ValueError, OSError) as error:
         raise UserError(f"it is not a folder, nor could the hub give it: {error}") from None

@@ -40,7 +40,8 @@ class Subwords(Vocabulary):
         self._ids = {name: tokenizer.token_to_id(name) for name in _MARKERS}
         self._names = {index: name for name, index in self._ids.items()}
         self.markers = Markers(self._ids[CALL], self._ids[SEP], self._ids[RETURN], end)
-        self.start, self._line_break = start, self.tokenise("\n")[-1]
+        self._opening = self.tokenise("\n")
+        self.start, self._line_break = start, self._opening[-1]
         rows = max(rows, max(tokenizer.get_vocab().values()) + 1)
         self.tokens = tuple(tokenizer.id_to_token(index) or "" for index in range(rows))
 
@@ -60,21 +61,29 @@ class Subwords(Vocabulary):
         ids: list[int] = []
         for plain, group in itertools.groupby(tokens, self._is_word):
             if plain:
-                ids += self.tokenise("".join(map(spaced, group)))
+                ids += self._continuation("".join(map(spaced, group)))
                 continue
             for token in group:
                 if isinstance(token, Piece):
                     ids.append(token.id)
+                elif isinstance(token, Text):
+                    ids += self._continuation(token)
                 else:
-                    ids += self.tokenise(token) if isinstance(token, Text) else [self._ids[token]]
+                    ids.append(self._ids[token])
         return np.array(ids, np.int32)
+
+    def _continuation(self, text: str) -> list[int]:
+        """Without the space that a SentencePiece tokenizer puts before the start of a text."""
+        if len(self._opening) == 1:
+            return self.tokenise(text)
+        return self.tokenise(f"\n{text}")[len(self._opening) :]
 
     def _is_word(self, token: str) -> bool:
         return not isinstance(token, Text) and token not in self._ids
 
     def encode_prompt(self, prompt: Sequence[str]) -> np.ndarray:
         tokenised = all(isinstance(token, Piece) for token in prompt)
-        ids = self.encode(prompt if tokenised else [Text(joined(prompt))])
+        ids = self.encode(prompt) if tokenised else self.tokenise(joined(prompt))
         return np.array([self.start, *ids, self._line_break], np.int32)
 
     def decode(self, ids: Iterable[int]) -> list[str]:

@@ -8,10 +8,11 @@ const LINGER_UP_TO = 100, LINGER_MS = 700; // Slow play rests on each erasure.
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const { erase, departure, trace } = data;
-const timeline = new Timeline(data.words, trace);
+const timeline = new Timeline(data.words.map((text) => text.trim()), trace);
 const total = trace.length;
 const base = data.prompt.length + 2; // With the start and end-of-prompt tokens.
-const word = (i) => data.words[trace[i]];
+const word = (i) => data.words[trace[i]]; // With the space before it, if it has one.
+const joined = (words) => words.join("").replace(/^ /, "");
 const number = new Intl.NumberFormat("en-US").format;
 const tokens = (n) => `${number(n)} token${n === 1 ? "" : "s"}`;
 const change = (from, to) => (from === to ? "" : `${number(from)} → `) + number(to);
@@ -63,7 +64,9 @@ function drawLine({ depth, indices }) {
     if (runs.at(-1)?.classes !== classes) runs.push({ classes, words: [] });
     runs.at(-1).words.push(word(i));
   }
-  for (const run of runs) line.append(element("span", run.classes, run.words.join(" ")), " ");
+  for (const { classes, words } of runs) {
+    line.append(words[0].startsWith(" ") ? " " : "", element("span", classes, joined(words)));
+  }
   return line;
 }
 
@@ -74,7 +77,7 @@ function drawFrame(call, level) {
   const tail = timeline.tails.get(call);
   if (tail) button.append(element("span", "tail", `tail call ${number(tail)}`));
   const closes = timeline.gone[call] === step;
-  button.append(element("span", closes ? (erase ? "erased" : "spent") : "", opening.join(" ")));
+  button.append(element("span", closes ? (erase ? "erased" : "spent") : "", joined(opening)));
   button.title = `Go to this call's start, token ${number(call + 1)}`;
   button.onclick = () => seek(call + 1);
   return element("li", "", button);
@@ -146,9 +149,9 @@ function drawComparison() {
   const { index, expected } = departure, code = (text) => element("code", "", text);
   $("verdict").append(
     `First departure at token ${number(index + 1)}: the trace `,
-    ...(index < total ? ["has ", code(word(index))] : ["ends"]),
+    ...(index < total ? ["has ", code(joined([word(index)]))] : ["ends"]),
     " where the reference ",
-    ...(expected.length ? ["has ", code(expected.join(" "))] : ["ends"]),
+    ...(expected.length ? ["has ", code(joined(expected))] : ["ends"]),
   );
   $("comparison").className = "departs";
   $("jump").hidden = $("fault").hidden = false;
@@ -223,7 +226,7 @@ document.onkeydown = (event) => {
 document.onclick = (event) => event.detail && event.target.closest("button, #log")?.blur();
 
 document.title = $("title").textContent = data.title || (erase ? "PENCIL trace" : "CoT trace");
-$("prompt").textContent = data.prompt.join(" ");
+$("prompt").textContent = joined(data.prompt);
 $("unit").textContent = erase ? "erasure" : "return";
 $("pencil-key").textContent = `PENCIL, longest ${number(base + timeline.longest[total])}`;
 $("cot-key").textContent = `CoT, longest ${number(base + total)}`;
