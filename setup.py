@@ -1,10 +1,11 @@
-"""Builds cot-jax. Requirements are lower bounds, so an install leaves an existing JAX alone."""
+"""Builds cot-jax. JAX has only a lower bound, so an install leaves an existing one alone."""
 
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
-PRETRAINED = ["huggingface_hub>=0.30", "tokenizers>=0.21"]
+# tokenizers 1.0 has another API, and transformers, which reads our exports, does not take it.
+PRETRAINED = ["huggingface_hub>=0.30", "tokenizers>=0.21,<1"]
 
 setup(
     name="cot-jax",

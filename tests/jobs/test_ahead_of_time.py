@@ -45,10 +45,8 @@ def test_the_paper_scale_compiles_for_a_v5e_with_the_kernel_in_it(python):
     )
     print(report)
     assert report["fits"]
-    # Each of 6 layers runs the forward kernel and both backward ones.
-    assert (
-        report["train"]["kernel_calls"] >= 3
-    )  # Forward and both backward kernels, in a scan over layers.
+    # The forward kernel and both backward ones, in a scan over layers.
+    assert report["train"]["kernel_calls"] >= 3
     state = 3 * 4 * 10_600_000  # Weights and two moments, in float32.
     cache = report["decode"]["slots"] * report["decode"]["context"] * 6 * 2 * 384 * 2
     assert state < report["train"]["memory"] < 16 * GIB
