@@ -9,8 +9,8 @@ case "$(basename "$0") $1" in
 "uv venv") provide "${*: -1}/bin/python" ;;
 "uv pip")
   if [ -e "$CLOUD/no-index" ]; then echo "no solution found" >&2 && exit 2; fi
-  wheel=${*: -2:1}
-  test -s "${wheel%\[tpu\]}"
+  wheel=${*: -1}
+  test -s "${wheel%\[tpu,pretrained\]}"
   provide "$5/bin/cot-jax"
   ;;
 "cot-jax train")
