@@ -139,9 +139,8 @@ class Trainer:
 def _loss_and_miss(logits: Array, target: Array) -> tuple[Array, Array]:
     right = jnp.where(target[:, None] == jnp.arange(logits.shape[1]), logits, 0).sum(1)
     taught = target != NO_TARGET
-    return jnp.where(taught, jax.nn.logsumexp(logits, 1) - right, 0), taught & (
-        right < logits.max(1)
-    )
+    loss = jnp.where(taught, jax.nn.logsumexp(logits, 1) - right, 0)
+    return loss, taught & (right < logits.max(1))
 
 
 def _placed(shapes: Any, mesh: Mesh) -> Any:

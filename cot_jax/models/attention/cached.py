@@ -26,9 +26,9 @@ def attend(
     queries = folded.reshape(slots, kv_heads, -1, size)
     position = jnp.tile(jnp.minimum(position, capacity - 1), heads // kv_heads)
 
-    output = jax.lax.platform_dependent(
-        queries, key, value, position, cpu=_slot_by_slot, default=_all_slots
-    )
+    # For a lone query, XLA fuses the gather into the product, which is several times slower.
+    cpu = _slot_by_slot if queries.shape[2] > 1 else _all_slots
+    output = jax.lax.platform_dependent(queries, key, value, position, cpu=cpu, default=_all_slots)
     return output.reshape(folded.shape).transpose(0, 3, 1, 2, 4).reshape(query.shape)
 
 
