@@ -53,8 +53,8 @@ class Vocabulary:
 
     def encode_prompt(self, prompt: Sequence[str]) -> Annotated[np.ndarray, "tokens"]:
         """The context that a model starts from."""
-        if not set(prompt).isdisjoint(SPECIAL):
-            raise UserError(reserved_in(prompt))
+        if complaint := reserved_in(prompt):
+            raise UserError(complaint)
         ids = [self._ids[START], *self.encode(prompt, "prompt"), self._ids[END_OF_PROMPT]]
         return np.array(ids, np.int32)
 
@@ -69,7 +69,7 @@ class Vocabulary:
 
 def reserved_in(prompt: Sequence[str]) -> str:
     """The complaint about a special token among a prompt's words, if there is one."""
-    for position, token in enumerate(prompt, 1):
-        if token in SPECIAL:
-            return f"token {position} of the prompt is the reserved token {token}"
-    return ""
+    if not (reserved := set(SPECIAL).intersection(prompt)):
+        return ""
+    first = min(map(prompt.index, reserved))
+    return f"token {first + 1} of the prompt is the reserved token {prompt[first]}"

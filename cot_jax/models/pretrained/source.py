@@ -14,9 +14,8 @@ import safetensors
 from cot_jax.config.schema import Config
 from cot_jax.errors import UserError, excerpt, require_extra
 from cot_jax.models.pretrained import llama
-from cot_jax.models.pretrained.tokenizer import Subwords
+from cot_jax.models.pretrained.tokenizer import MARKER_NAMES, Subwords
 from cot_jax.models.weights import Weights
-from cot_jax.pencil.vocabulary import CALL, RETURN, SEP
 from cot_jax.tasks.files import Source, parse_json
 
 _WEIGHT_FILES = ("model.safetensors", "model-*.safetensors")
@@ -87,7 +86,7 @@ def _part(stored: Any, kind: str, vocabulary: Subwords, index: Any) -> np.ndarra
     if vocabulary.knew_markers:
         return table[list(vocabulary.markers[:3])]
     # A new marker starts as the mean of the tokens that spell it.
-    return np.stack([table[vocabulary.tokenise(name)].mean(0) for name in (CALL, SEP, RETURN)])
+    return np.stack([table[vocabulary.tokenise(name)].mean(0) for name in MARKER_NAMES])
 
 
 @contextlib.contextmanager

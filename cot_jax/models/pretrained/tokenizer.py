@@ -14,7 +14,7 @@ from cot_jax.errors import UserError, require_extra
 from cot_jax.pencil.text import Piece, Text, joined, spaced
 from cot_jax.pencil.vocabulary import CALL, RETURN, SEP, Markers, Vocabulary
 
-_MARKERS = (CALL, SEP, RETURN)
+MARKER_NAMES = (CALL, SEP, RETURN)
 _LONGEST_CHARACTER = 4  # In bytes, and so in tokens.
 
 
@@ -28,16 +28,18 @@ class Subwords(Vocabulary):
             self._tokenizer = tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
         except Exception as error:  # The library has no narrower one.
             raise UserError(f"tokenizer.json cannot be read: {error}") from None
-        if taken := [name for name in _MARKERS if tokenizer.model.token_to_id(name) is not None]:
+        if taken := [
+            name for name in MARKER_NAMES if tokenizer.model.token_to_id(name) is not None
+        ]:
             raise UserError(f"{taken[0]} is an ordinary token of this tokenizer")
-        self.knew_markers = all(tokenizer.token_to_id(name) is not None for name in _MARKERS)
+        self.knew_markers = all(tokenizer.token_to_id(name) is not None for name in MARKER_NAMES)
         tokenizer.add_special_tokens(
-            [tokenizers.AddedToken(name, lstrip=True, normalized=False) for name in _MARKERS]
+            [tokenizers.AddedToken(name, lstrip=True, normalized=False) for name in MARKER_NAMES]
         )
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # Their spellings in a text stay text.
-        self._ids = {name: tokenizer.token_to_id(name) for name in _MARKERS}
+        self._ids = {name: tokenizer.token_to_id(name) for name in MARKER_NAMES}
         self._names = {index: name for name, index in self._ids.items()}
         self.markers = Markers(self._ids[CALL], self._ids[SEP], self._ids[RETURN], end)
         self._opening = self.tokenise("\n")
