@@ -79,6 +79,10 @@ class TrainConfig:
     """The optimiser and its schedule."""
 
     steps: int = setting(20000, "Optimiser steps.", least=1)
+    tokens: int = setting(0, "Target tokens to fit the steps to, unless they are given; 0 is off.")
+    curriculum: float = setting(
+        0.0, "First share of the steps, over which the sizes join one by one.", most=1
+    )
     optimizer: str = setting(
         "adamw", "With muon, Muon trains the layers' matrices.", choices=("adamw", "muon")
     )
@@ -152,8 +156,8 @@ class ExperimentalConfig:
 
     attention: str = setting(
         "auto",
-        "The attention back end in training.",
-        choices=("auto", "portable", "pallas", "dense"),
+        "The attention back end.",
+        choices=("auto", "portable", "pallas", "triton", "dense"),
         free=True,
     )
     slots: int = setting(0, "Problems decoded at once on a device; 0 suits it.", free=True)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,12 +15,14 @@ from cot_jax.decoding.decoder import Decoder
 from cot_jax.errors import UserError
 from cot_jax.models.export import Export, load_export
 from cot_jax.models.transformer import Transformer, matmul_type
+from cot_jax.models.views import backend_on
 from cot_jax.models.weights import Blueprint
 from cot_jax.pencil.vocabulary import Markers
 from cot_jax.sharding.devices import local_devices
 from cot_jax.tasks.registry import make_task
 from cot_jax.tasks.task import Task
 
+BUNDLED = Path(__file__).parents[1] / "bundled"
 _CACHE_BYTES = 2 << 30  # On one device.
 
 
@@ -37,17 +40,29 @@ class Model:
 
     def network(self, config: Config) -> Transformer:
         """The transformer, for the platform and precision that the config asks for."""
-        platform = local_devices(config.mesh)[0].platform
-        blueprint = Blueprint(config.model, len(self.export.vocabulary), platform)
+        blueprint = blueprint_for(
+            config, len(self.export.vocabulary), local_devices(config.mesh)[0]
+        )
         return blueprint.build(self.export.weights)  # type: ignore[arg-type]
 
 
+def bundled_names() -> list[str]:
+    """The trained models that come with the package."""
+    return sorted(path.parent.name for path in BUNDLED.glob("*/model.json"))
+
+
 def find_export(source: str | os.PathLike) -> Export:
-    """What is stored of the model in a workdir or an exported folder."""
-    path = stored.locate(source)
+    """What is stored of the model in a workdir or an exported folder, or else of a bundled one."""
+    path, names = stored.locate(source), bundled_names()
     folders = [f for f in (path, path / "model") if path.is_dir() and (f / "model.json").exists()]
+    # A workdir that has no model yet must not pass for the bundled one of its name.
+    if source in names and not (path / "config.json").exists():
+        folders.append(stored.locate(BUNDLED / source))
     if not folders:
-        raise UserError(f"no model in {source}; --model takes a workdir or an exported folder")
+        raise UserError(
+            f"no model in {source}; --model takes a workdir, an exported folder or one of "
+            + ", ".join(names)
+        )
     return load_export(folders[0])
 
 
@@ -58,6 +73,12 @@ def open_model(source: str | os.PathLike, task_class: type[Task] | None = None) 
     if export.own_task and task_class is None:
         raise UserError(f"{source} learnt your own task {name}; give its file again with --exp")
     return Model(export, make_task(export.config, task_class if export.own_task else None))
+
+
+def blueprint_for(config: Config, vocabulary: int, device: Any) -> Blueprint:
+    """Of the transformer that decodes on a device."""
+    backend = backend_on(device, config.experimental.attention)
+    return Blueprint(config.model, vocabulary, device.platform, cache_backend=backend)
 
 
 def decoder_for(config: Config, markers: Markers, devices: Sequence[Any], problems: int) -> Decoder:

@@ -101,9 +101,15 @@ class Transformer(nnx.Module):
     """Trains on tree rows by `__call__` and `read_out`, and is `Decodable`."""
 
     def __init__(
-        self, config: ModelConfig, vocabulary: int, dtype: Any, adapters: Adapters, rngs: nnx.Rngs
+        self,
+        config: ModelConfig,
+        vocabulary: int,
+        dtype: Any,
+        adapters: Adapters,
+        cache_backend: str,
+        rngs: nnx.Rngs,
     ) -> None:
-        self.config, self.dtype = config, dtype
+        self.config, self.dtype, self.cache_backend = config, dtype, cache_backend
         table = functools.partial(Table, vocabulary, config.width, adapters.markers, rngs)
         self.embed = table()
         self.layers = nnx.List(
@@ -187,7 +193,7 @@ class Transformer(nnx.Module):
         position: Annotated[Array, "slots fed"],
     ) -> tuple[Annotated[Array, "slots fed vocabulary"], list[LayerCache]]:
         x, rotation = self.embed.rows(tokens.ravel()), rotation_at(position.ravel(), self.config)
-        views = [CacheView(held, position) for held in cache]
+        views = [CacheView(held, position, self.cache_backend) for held in cache]
         for layer, view in zip(self.layers, views, strict=True):
             x = layer(x, rotation, view)
         return self.logits(x).reshape(*tokens.shape, -1), [view.cache for view in views]

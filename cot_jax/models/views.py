@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Annotated, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from cot_jax.errors import UserError
-from cot_jax.models.attention import cached, dense, pallas, portable
+from cot_jax.models.attention import cached, dense, pallas, portable, triton
 from cot_jax.pencil.tree import Nodes
 from cot_jax.sharding.mesh import ROW_AXES
 
@@ -32,18 +32,29 @@ class View(Protocol):
         """Each query's attention over its context. Shapes are [nodes, heads, size]."""
 
 
+def backend_on(device: Any, name: str) -> str:
+    """The attention back end that a name stands for on a device. A CPU interprets the kernels."""
+    kernel = "pallas" if device.platform == "tpu" else "triton" if triton.suits(device) else None
+    if name == "auto":
+        return kernel or "portable"
+    if name not in ("portable", "dense", kernel) and device.platform != "cpu":
+        raise UserError(
+            f"--experimental.attention={name} is a kernel that cannot run on {device.device_kind}; "
+            "use --experimental.attention=portable"
+        )
+    return name
+
+
 def _backend(name: str, platform: str, context: int) -> tuple[Callable, Callable]:
     """The functions that plan a batch of rows, and that attend by the plan."""
     if name == "dense":
         return lambda rows: rows.end, dense.attend
-    if name == "portable" or (name == "auto" and platform != "tpu"):
+    if name == "portable":
         tiling = _CPU_TILING if platform == "cpu" else _ACCELERATOR_TILING
         return lambda rows: portable.plan(rows.position, rows.end, context, tiling), portable.attend
-    if platform not in ("tpu", "cpu"):
-        raise UserError(
-            "--experimental.attention=pallas is a TPU kernel and cannot run on a GPU; "
-            "use --experimental.attention=portable"
-        )
+    if name == "triton":
+        attend = functools.partial(triton.attend, interpret=platform == "cpu")
+        return lambda rows: pallas.plan(rows.parent, rows.end, triton.BLOCK), attend
     attend = functools.partial(pallas.attend, interpret=platform == "cpu")
     return lambda rows: pallas.plan(rows.parent, rows.end), attend
 
@@ -53,7 +64,8 @@ class TreeView:
 
     def __init__(self, rows: Nodes, context: int, mesh: Mesh, backend: str = "auto") -> None:
         self._parent, self._mesh = rows.parent, mesh
-        plan, self._attend = _backend(backend, mesh.devices.flat[0].platform, context)
+        device = mesh.devices.flat[0]
+        plan, self._attend = _backend(backend_on(device, backend), device.platform, context)
         by_row = PartitionSpec(ROW_AXES)
         self._mask = self._on_each_device(plan, by_row, by_row)(rows)
 
@@ -92,8 +104,10 @@ class LayerCache(NamedTuple):
 class CacheView:
     """One layer's cached contexts. Using the view leaves the new tokens' entries in `cache`."""
 
-    def __init__(self, cache: LayerCache, position: Annotated[Array, "slots fed"]) -> None:
-        self.cache, self._position = cache, position
+    def __init__(
+        self, cache: LayerCache, position: Annotated[Array, "slots fed"], backend: str
+    ) -> None:
+        self.cache, self._position, self._backend = cache, position, backend
         self._slot = jnp.arange(len(position))[:, None]
 
     def _store(self, held: Array, new: Array) -> Array:
@@ -115,4 +129,4 @@ class CacheView:
     def attend(self, query: Array, key: Array, value: Array) -> Array:
         key, value = self._store(self.cache.key, key), self._store(self.cache.value, value)
         self.cache = self.cache._replace(key=key, value=value)
-        return cached.attend(query, key, value, self._position)
+        return cached.attend(query, key, value, self._position, self._backend)

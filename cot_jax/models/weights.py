@@ -25,6 +25,7 @@ class Blueprint:
     vocabulary: int
     platform: str
     adapters: Adapters = Adapters()  # noqa: RUF009
+    cache_backend: str = "portable"  # The attention of decoding.
 
     @property
     def dtype(self) -> Any:
@@ -32,7 +33,8 @@ class Blueprint:
         return matmul_type(self.config, self.platform)
 
     def _new(self, key: Array) -> Transformer:
-        return Transformer(self.config, self.vocabulary, self.dtype, self.adapters, nnx.Rngs(key))
+        parts = self.config, self.vocabulary, self.dtype, self.adapters, self.cache_backend
+        return Transformer(*parts, nnx.Rngs(key))
 
     @functools.cached_property
     def _split(self) -> tuple[Any, nnx.State]:

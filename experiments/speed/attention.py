@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cot_jax.config.schema import MeshConfig
-from cot_jax.models.views import TreeView
+from cot_jax.models.views import TreeView, backend_on
 from cot_jax.pencil.rows import pack_rows
 from cot_jax.pencil.tree import Nodes, build_tree
 from cot_jax.sharding.devices import local_devices
@@ -40,7 +40,7 @@ def row_scaling(plan: Plan) -> dict[str, float]:
 
 def errors(plan: Plan) -> dict[str, float]:
     """Each back end in bfloat16 against the dense twin in float32: the worst relative error."""
-    platform, rows = local_devices(MeshConfig())[0].platform, _rows(plan, 1024, 2)
+    device, rows = local_devices(MeshConfig())[0], _rows(plan, 1024, 2)
     inputs = _inputs(2048, 6, 2, 64, jnp.bfloat16)
     with jax.default_matmul_precision("highest"):
         expected = _outputs_and_gradients("dense")(rows, *(x.astype(jnp.float32) for x in inputs))
@@ -50,7 +50,8 @@ def errors(plan: Plan) -> dict[str, float]:
         shares = [jnp.linalg.norm(got - want) / jnp.linalg.norm(want) for got, want in pairs]
         return float(np.max(shares))
 
-    return {name: error(name) for name in ["portable"] + ["pallas"] * (platform != "gpu")}
+    kernels = ["pallas", "triton"] if device.platform == "cpu" else [backend_on(device, "auto")]
+    return {name: error(name) for name in ["portable", *kernels]}
 
 
 def _rows(plan: Plan, length: int, count: int) -> Nodes:

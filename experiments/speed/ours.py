@@ -12,8 +12,7 @@ from jax import Array
 
 from cot_jax.config.schema import MeshConfig
 from cot_jax.decoding.decoder import Request
-from cot_jax.evaluation.model import decoder_for
-from cot_jax.models.weights import Blueprint
+from cot_jax.evaluation.model import blueprint_for, decoder_for
 from cot_jax.pencil.cost import cost
 from cot_jax.pencil.tree import Nodes
 from cot_jax.pencil.vocabulary import MARKERS
@@ -107,7 +106,7 @@ def decoding(plan: Plan) -> dict[str, Any]:
 def _decode(plan: Plan, problems: list[Problem], settings: dict[str, Any]) -> tuple[float, float]:
     experiment = workload.experiment(plan, plan.decode_size).replace(settings)
     config, devices = experiment.config, local_devices(experiment.config.mesh)
-    blueprint = Blueprint(config.model, len(experiment.vocabulary), devices[0].platform)
+    blueprint = blueprint_for(config, len(experiment.vocabulary), devices[0])
     network = blueprint.build(jax.jit(blueprint.initial)(jax.random.key(0)))
     decoder = decoder_for(config, MARKERS, devices, len(problems))
     traces = np.full(

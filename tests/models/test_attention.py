@@ -13,8 +13,8 @@ from jax.experimental.pallas import tpu as pltpu
 
 from cot_jax.config.schema import MeshConfig
 from cot_jax.errors import UserError
-from cot_jax.models.attention import cached, dense, pallas, portable
-from cot_jax.models.views import _ACCELERATOR_TILING, _CPU_TILING, TreeView
+from cot_jax.models.attention import cached, dense, pallas, portable, triton
+from cot_jax.models.views import _ACCELERATOR_TILING, _CPU_TILING, TreeView, backend_on
 from cot_jax.pencil.rows import pack_rows
 from cot_jax.pencil.tree import NO_TARGET, Nodes, build_tree
 from cot_jax.pencil.vocabulary import MARKERS
@@ -59,6 +59,11 @@ def through_pallas(query, key, value, rows, interpret=True):
     return pallas.attend(query, key, value, pallas.plan(rows.parent, rows.end), interpret)
 
 
+def through_triton(query, key, value, rows, interpret=True):
+    blocks = pallas.plan(rows.parent, rows.end, triton.BLOCK)
+    return triton.attend(query, key, value, blocks, interpret)
+
+
 def through_dense(query, key, value, rows):
     return dense.attend(*(x.astype(jnp.float32) for x in (query, key, value)), rows.end)
 
@@ -67,6 +72,7 @@ BACKENDS = {
     "portable-cpu": functools.partial(through_portable, _CPU_TILING),
     "portable-accelerator": functools.partial(through_portable, _ACCELERATOR_TILING),
     "pallas": through_pallas,
+    "triton": through_triton,
 }
 
 
@@ -131,8 +137,15 @@ def test_pallas_visits_each_live_pair_of_blocks_once_and_no_other(seed):
     np.testing.assert_array_equal(visits(blocks.to_queries), live.mT)
 
 
-@pytest.mark.parametrize("way", [cached._all_slots, cached._slot_by_slot])
-def test_both_ways_over_a_cache_equal_a_plain_softmax(way):
+@pytest.mark.parametrize(
+    "way",
+    [
+        cached._all_slots,
+        cached._slot_by_slot,
+        functools.partial(triton.attend_to_cache, interpret=True),
+    ],
+)
+def test_every_way_over_a_cache_equals_a_plain_softmax(way):
     rng, position = np.random.default_rng(0), np.array([[0, 1], [127, 128], [300, 301]])
     query, (key, value) = rng.normal(size=(3, 2, 2, 8)), rng.normal(size=(2, 3, 384, 2, 8))
     scores = np.einsum("shqd,skhd->shqk", query, key)
@@ -155,7 +168,8 @@ def test_a_view_splits_rows_and_heads_over_a_mesh(backend):
 
 
 @pytest.mark.parametrize(
-    ("backend", "square"), [("portable", False), ("pallas", False), ("dense", True)]
+    ("backend", "square"),
+    [("portable", False), ("pallas", False), ("triton", False), ("dense", True)],
 )
 def test_only_the_twin_holds_a_row_by_row_array(backend, square):
     length, mesh = 1 << 16, make_mesh(MeshConfig(), jax.devices()[:1])
@@ -168,7 +182,20 @@ def test_only_the_twin_holds_a_row_by_row_array(backend, square):
     assert (largest > 64 * length) == square
 
 
-def test_pallas_on_a_gpu_is_refused():
-    mesh = SimpleNamespace(devices=np.array([SimpleNamespace(platform="gpu")]))
+@pytest.mark.parametrize(
+    ("platform", "kind", "capability", "default", "refused"),
+    [
+        ("gpu", "NVIDIA H100 80GB HBM3", "9.0", "triton", "pallas"),
+        ("gpu", "NVIDIA B200", "10.0", "triton", "pallas"),
+        ("gpu", "NVIDIA GeForce RTX 2080", "7.5", "portable", "triton"),
+        ("gpu", "AMD Instinct MI300X", "gfx942", "portable", "triton"),
+        ("tpu", "TPU v5 lite", None, "pallas", "triton"),
+    ],
+)
+def test_a_kernel_is_the_default_where_it_runs_and_is_refused_elsewhere(
+    platform, kind, capability, default, refused
+):
+    device = SimpleNamespace(platform=platform, device_kind=kind, compute_capability=capability)
+    assert backend_on(device, "auto") == default
     with pytest.raises(UserError, match="attention=portable"):
-        TreeView(packed(640, 2), CONTEXT, mesh, "pallas")
+        backend_on(device, refused)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from cot_jax.models.attention import triton
 from cot_jax.models.attention.softmax import Chunk, attend_in_chunks, take
 
 CHUNK = 128
@@ -17,6 +18,7 @@ def attend(
     key: Annotated[Array, "slots capacity kv_width"],
     value: Annotated[Array, "slots capacity kv_width"],
     position: Annotated[Array, "slots fed"],
+    backend: str,
 ) -> Annotated[Array, "slots*fed heads size"]:
     """Each query sees the cache up to its own position. Queries come already scaled."""
     (slots, fed), (_, heads, size) = position.shape, query.shape
@@ -28,7 +30,8 @@ def attend(
 
     # For a lone query, XLA fuses the gather into the product, which is several times slower.
     cpu = _slot_by_slot if queries.shape[2] > 1 else _all_slots
-    output = jax.lax.platform_dependent(queries, key, value, position, cpu=cpu, default=_all_slots)
+    other = triton.attend_to_cache if backend == "triton" else _all_slots
+    output = jax.lax.platform_dependent(queries, key, value, position, cpu=cpu, default=other)
     return output.reshape(folded.shape).transpose(0, 3, 1, 2, 4).reshape(query.shape)
 
 

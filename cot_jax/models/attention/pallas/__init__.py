@@ -27,18 +27,20 @@ class Plan(NamedTuple):
     to_queries: Route
 
 
-def plan(parent: Annotated[Array, "rows nodes"], end: Annotated[Array, "rows nodes"]) -> Plan:
+def plan(
+    parent: Annotated[Array, "rows nodes"], end: Annotated[Array, "rows nodes"], block: int = BLOCK
+) -> Plan:
     """Links each block to the blocks that it sees, and to those that see it."""
-    ends, parents = (x.reshape(len(x), -1, BLOCK) for x in (end, parent))
+    ends, parents = (x.reshape(len(x), -1, block) for x in (end, parent))
     after = jnp.broadcast_to(jnp.arange(ends.shape[1], dtype=jnp.int32) + 1, ends.shape[:2])
     # Every later context that passes through a block enters it by the first of its longest-lived
     # nodes. So the block to visit next is the same whoever asks.
     entered_from = jnp.take_along_axis(parents, ends.argmax(2, keepdims=True), 2)[..., 0]
-    root = jnp.full_like(after, NO_PARENT // BLOCK)
+    root = jnp.full_like(after, NO_PARENT // block)
     return Plan(
         end,
-        to_keys=Route(parents[..., 0] // BLOCK, entered_from // BLOCK, root),
-        to_queries=Route(after, after, -(-ends.max(2) // BLOCK)),
+        to_keys=Route(parents[..., 0] // block, entered_from // block, root),
+        to_queries=Route(after, after, -(-ends.max(2) // block)),
     )
 
 
