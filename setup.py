@@ -20,7 +20,7 @@ setup(
         "cot_jax.experiments.speed",
     ],
     package_dir={"cot_jax": "cot_jax", "cot_jax.experiments": "experiments"},
-    package_data={"cot_jax": ["py.typed", "reports/page/*", "jobs/cloud/*.sh"]},
+    package_data={"cot_jax": ["py.typed", "reports/page/*", "jobs/cloud/*.sh", "bundled/*/*"]},
     entry_points={"console_scripts": ["cot-jax = cot_jax.cli.main:main"]},
     install_requires=[
         "absl-py>=2.1",

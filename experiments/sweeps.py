@@ -1,6 +1,78 @@
-"""Named sweeps: `--sweep=NAME` stands for all the axes listed here."""
+"""Named sweeps: `--sweep=NAME` stands for all the points listed here.
 
+The first four are the paper's comparisons, and end in a table and a figure (docs/results.md).
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Settings = dict[str, Any]
+
+
+class Sweep(NamedTuple):
+    """Some products of axes, and what their points take where the user says nothing."""
+
+    grids: list[list[str]]
+    defaults: Callable[[str, dict[str, str]], Settings] = lambda scale, point: {}
+
+
+def _grid(task: str, modes: str, sizes: range) -> list[str]:
+    experiments = ",".join(f"{task}_{mode}" for mode in modes.split())
+    return [f"exp={experiments}", f"task.size={','.join(map(str, sizes))}"]
+
+
+_NODES = {"small": 16_384, "paper": 131_072}  # In a step.
+_TOKENS = {"small": 30_000_000, "paper": 2_000_000_000}
+_SMALL_MODEL = {"model.layers": 4, "model.width": 128, "data.lanes": 1, "train.log_every": 50}
+
+
+def _equal_terms(scale: str, point: dict[str, str]) -> Settings:
+    """The same model, optimiser, context and target tokens for CoT and PENCIL."""
+    shared: Settings = {"eval.count": 100, "train.tokens": _TOKENS[scale]}
+    if scale == "small":
+        row, context = (4096, 3584) if point["exp"].startswith("sat") else (2048, 2048)
+        shared |= _SMALL_MODEL | {"model.context": context, "data.row": row}
+        shared["data.batch"] = _NODES[scale] // row
+    if point["exp"].endswith("direct"):
+        # A verdict is 3 targets, so as many targets would take thousands of times the problems.
+        shared["train.tokens"] = 0
+        if scale == "small":
+            shared |= {"train.steps": 2000, "data.batch": 1, "data.row": 2048}
+    return shared
+
+
+def _whole_traces(scale: str, point: dict[str, str]) -> Settings:
+    """A context that holds the longest trace of each size, and scores along the way."""
+    context = 256 << int(point["task.size"])
+    return _equal_terms(scale, point) | {
+        "model.context": context if point["exp"].endswith("cot") else 2048,
+        "data.row": context,
+        "data.batch": _NODES[scale] // context,
+        "eval.every": 100 if scale == "small" else 500,
+    }
+
+
+_FORMULAS = range(3, 11)
 SWEEPS = {
-    "qbf_modes": ["exp=qbf_direct,qbf_cot,qbf_pencil", "task.size=3,4"],
-    "smollm_tuning": ["exp=smollm_arithmetic", "train.tune=markers,lora,full"],
+    "accuracy": Sweep(
+        [
+            _grid(task, "direct cot pencil", sizes)
+            for task, sizes in (("sat", _FORMULAS), ("qbf", _FORMULAS), ("einstein", range(3, 6)))
+        ],
+        _equal_terms,
+    ),
+    "time_budget": Sweep([_grid(t, "cot pencil", _FORMULAS) for t in ("sat", "qbf")], _equal_terms),
+    "convergence": Sweep([_grid("qbf", "cot pencil", range(3, 7))], _whole_traces),
+    "context": Sweep(
+        [
+            _grid("sat", "pencil", _FORMULAS),
+            _grid("qbf", "pencil", _FORMULAS),
+            _grid("einstein", "pencil", range(3, 6)),
+            _grid("arithmetic", "pencil", range(2, 21, 2)),
+            _grid("knapsack", "pencil", range(2, 21, 2)),
+        ],
+        lambda scale, point: {"eval.count": 100},
+    ),
+    "qbf_modes": Sweep([_grid("qbf", "direct cot pencil", range(3, 5))]),
+    "smollm_tuning": Sweep([["exp=smollm_arithmetic", "train.tune=markers,lora,full"]]),
 }

@@ -1,5 +1,6 @@
 """Each way to install, in a fresh environment outside the checkout. It uses what is committed."""
 
+import json
 import subprocess
 import sys
 
@@ -23,6 +24,8 @@ def test_an_installed_package_trains_and_solves(kind, tmp_path):
     run("env/bin/pip", "install", "--quiet", "--no-compile", source)
     run("rm", "-rf", "source")
 
+    bundled = run("env/bin/cot-jax", "solve", "--model=arithmetic", "--text=3 x 5 + 2", "--json")
+    assert json.loads(bundled.stdout)["answer"] == 17
     run("env/bin/cot-jax", "train", "--exp=qbf_pencil", *flags(TINY | {"data.workers": 1}))
     solve = ["solve", "--model=runs/qbf_pencil", "--text=(1 | 2)", "--eval.budget=9"]
     assert run("env/bin/cot-jax", *solve, "--html=page.html").stdout.endswith("s cnf -1 2 1\n")

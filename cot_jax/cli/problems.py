@@ -44,7 +44,7 @@ def chosen_task(options: Options) -> "Experiment":
 
 def declare_model(options: Options) -> None:
     """For commands that run a trained model."""
-    options.add("model", str, "A workdir or an exported model folder.")
+    options.add("model", str, "A bundled model such as qbf, a workdir or an exported folder.")
     options.add("exp", str, "The file of your own task, if the model learnt one.")
     options.add_settings(DECODING_FLAGS)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ class Outcome(NamedTuple):
     status: str  # done, context_overflow, budget or malformed.
     trace: np.ndarray  # Every token written, erased or not, without the end token.
     max_context: int
+    seconds: float = 0.0  # Its share of the time in the loop, among the problems in flight.
 
 
 Watcher = Callable[[int, np.ndarray], None]
@@ -69,6 +71,8 @@ class Decoder:
         flights: dict[int, tuple[int, list[np.ndarray]]] = {}
         seen = np.zeros(self.slots * len(self.devices), np.int32)
         nobody = jax.device_put(_no_arrivals(state[0]), self._sharding(_BY_SLOT))
+        state = jax.block_until_ready(loop(*fixed, state, nobody))  # Compiles, off the clock.
+        spent = np.zeros(len(seen))
         while True:
             arrivals = _no_arrivals(state[0])
             free = [slot for slot in range(len(seen)) if slot not in flights]
@@ -80,12 +84,14 @@ class Decoder:
                 slot = self._least_busy(free, flights)
                 free.remove(slot)
                 _admit(arrivals, slot, request)
-                flights[slot], seen[slot] = (request.problem, []), 0
+                flights[slot], seen[slot], spent[slot] = (request.problem, []), 0, 0
             if not flights:
                 return
+            began = time.perf_counter()
             sent = arrivals if arrivals.status.any() else nobody
             state = loop(*fixed, state, jax.device_put(sent, self._sharding(_BY_SLOT)))
             now = jax.device_get(state[0]._replace(tokens=None))
+            spent += (time.perf_counter() - began) / len(flights)
             for slot, (problem, pieces) in list(flights.items()):
                 pieces.append(now.history[slot, HISTORY - (now.written - seen)[slot] :].copy())
                 seen[slot] = now.written[slot]
@@ -94,7 +100,8 @@ class Decoder:
                 if now.status[slot] != Status.RUNNING:
                     del flights[slot]
                     status = Status(now.status[slot]).name.lower()
-                    yield Outcome(problem, status, np.concatenate(pieces), int(now.longest[slot]))
+                    trace, longest = np.concatenate(pieces), int(now.longest[slot])
+                    yield Outcome(problem, status, trace, longest, float(spent[slot]))
 
     def lower(self, model: Decodable) -> jax.stages.Lowered:
         """The greedy loop, ready to compile. The model may be abstract, and the devices absent."""

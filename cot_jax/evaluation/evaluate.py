@@ -26,6 +26,7 @@ class Evaluation(NamedTuple):
 
     scores: dict[str, Any]
     shown: Attempt | None
+    seconds_per_problem: float  # Of this host's decoding. It varies, so it is not a score.
 
 
 def unseen(task: Task, config: Config) -> Iterator[Example]:
@@ -58,11 +59,11 @@ def score(
                 yield number, example
 
     share = count and -(-count // jax.process_count())
-    attempts = Runner(model, config, share or config.eval.count).attempts(own_share())
+    runner = Runner(model, config, share or config.eval.count)
     marks: dict[int, Mark] = {}
     best: list[tuple[bool, int, Attempt]] = []
     for number, attempt in tqdm.tqdm(
-        attempts, "evaluating", share, leave=False, unit="problem", disable=None
+        runner.attempts(own_share()), "evaluating", share, leave=False, unit="problem", disable=None
     ):
         marks[number] = mark(attempt)
         best = [min([*best, (not attempt.correct, number, attempt)])]
@@ -71,4 +72,5 @@ def score(
     for number, result in marks.items():
         table[number] = result
     everyone = [Mark(*row) for row in hosts.total(table).tolist()]
-    return Evaluation(scores(labels, everyone), best[0][2] if best else None)
+    seconds = runner.seconds / max(len(marks), 1)
+    return Evaluation(scores(labels, everyone), best[0][2] if best else None, seconds)

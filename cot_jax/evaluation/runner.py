@@ -36,6 +36,7 @@ class Runner:
         self._model, self._config, self._vocabulary = model, config, model.export.vocabulary
         self._devices, self._network = local_devices(config.mesh), model.network(config)
         self._decoder = decoder_for(config, self._vocabulary.markers, self._devices, count)
+        self.seconds = 0.0  # In the decoder's loop so far.
 
     def attempts(
         self,
@@ -56,6 +57,7 @@ class Runner:
             watch and (lambda _, ids: watch(decode(ids))),
         ):
             job = flying.pop(outcome.problem)
+            self.seconds += outcome.seconds
             trace = [*job.known, *decode(outcome.trace)]
             before = longest_context(job.example.prompt, job.known, self._decoder.erase)
             longest = max(before, outcome.max_context)

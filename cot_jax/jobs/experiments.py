@@ -27,14 +27,17 @@ def experiment_names() -> list[str]:
 
 
 def find_experiment(
-    source: str | os.PathLike | type[Task], scale: str, settings: Mapping[str, Any] | None = None
+    source: str | os.PathLike | type[Task],
+    scale: str,
+    settings: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Experiment:
-    """The scale's recipe, then the experiment's own settings, then those given."""
+    """The scale's recipe, then the experiment's settings, a sweep's by scale, and those given."""
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     name, task_class, own = _source(source)
     named = {"task.name": task_class.__name__} if task_class else {}
-    given = {**own.get(scale, {}), **(settings or {})}
+    given = {**own.get(scale, {}), **(defaults or {}).get(scale, {}), **(settings or {})}
     if given.get("task.traces"):  # The run and its model must find the file from any folder.
         given["task.traces"] = os.path.abspath(given["task.traces"])
     # What a built-in experiment sets is a default, which a later release may tune.

@@ -27,7 +27,7 @@ DECODING = ("seed", "eval.", "experimental.", "mesh.platform", "model.precision"
 def load_model(
     source: str | os.PathLike, experiment: str | os.PathLike | type[Task] | None = None
 ) -> Model:
-    """The model in a workdir or an exported folder. For your own task, give its file or class."""
+    """A bundled model, or that in a workdir or folder. For your own task, give its file too."""
     return open_model(source, find_task_class(experiment) if experiment else None)
 
 

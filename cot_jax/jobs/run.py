@@ -19,7 +19,7 @@ from cot_jax.sharding.devices import start, training_mesh
 from cot_jax.tasks.task import Task
 from cot_jax.training import loop
 from cot_jax.training.experiment import Experiment
-from cot_jax.training.fit import fit_to_task
+from cot_jax.training.fit import fit_steps, fit_to_task
 from cot_jax.training.workdir import Workdir
 
 _logger = logging.getLogger(__name__)
@@ -46,17 +46,21 @@ def load_experiment(
     `settings` go by flag name: `{"train.steps": 500}`. The scale defaults to "small" on a CPU and
     to "paper" on an accelerator.
     """
-    if scale is None:
-        mesh = {name: value for name, value in (settings or {}).items() if name.startswith("mesh.")}
-        scale = "small" if start(Config().replace(mesh).mesh)[0].platform == "cpu" else "paper"
+    scale = default_scale(settings or {}) if scale is None else scale
     return find_experiment(source, scale, settings)
+
+
+def default_scale(settings: Mapping[str, Any]) -> str:
+    """The scale that suits the devices. Finding them starts JAX."""
+    mesh = {name: value for name, value in settings.items() if name.startswith("mesh.")}
+    return "small" if start(Config().replace(mesh).mesh)[0].platform == "cpu" else "paper"
 
 
 def prepare(experiment: Experiment, workdir: Workdir) -> tuple[Experiment, Mesh]:
     """Everything that can be checked before compiling. Writes nothing."""
-    experiment = workdir.resumed(experiment)
-    mesh = training_mesh(experiment.config)
-    return fit_to_task(experiment), mesh
+    resumed = workdir.resumed(experiment)
+    mesh, fitted = training_mesh(resumed.config), fit_to_task(resumed)
+    return fitted if workdir.has_checkpoint() else fit_steps(fitted), mesh
 
 
 def train(experiment: Experiment, workdir: str | os.PathLike) -> Run:
@@ -73,5 +77,5 @@ def train(experiment: Experiment, workdir: str | os.PathLike) -> Run:
         _logger.info(
             "%s at the %s scale, on %s, in %s", experiment.name, experiment.scale, where, workdir
         )
-        model, (scores, shown), lost = loop.run(experiment, folder, mesh)
+        model, (scores, shown, _), lost = loop.run(experiment, folder, mesh)
     return Run(model, scores, of_attempt(shown, experiment.config.mode) if shown else None, lost)

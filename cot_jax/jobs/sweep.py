@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+from etils import epath
 
 from cot_jax.config import stored
 from cot_jax.config.schema import SPECS
 from cot_jax.errors import UserError
+from cot_jax.jobs.comparisons import gather, measure_contexts
+from cot_jax.jobs.experiments import find_experiment
 from cot_jax.jobs.figures import plot
-from cot_jax.jobs.run import load_experiment, prepare, train
+from cot_jax.jobs.run import default_scale, prepare, train
 from cot_jax.jobs.sweep_points import Point
+from cot_jax.reports.comparisons import COMPARISONS
 from cot_jax.reports.tables import csv_table
 from cot_jax.sharding import hosts
 from cot_jax.training.experiment import Experiment
@@ -23,13 +27,40 @@ _SCORES = ("count", "accuracy", "majority_baseline", "exact_trace", "trace_rate"
 
 def experiment_at(point: Point, workdir: Workdir) -> Experiment:
     """A point's experiment. Unless it is given, the scale is that of the run being resumed."""
-    scale = point.scale or (workdir.record() or {}).get("scale")
-    return load_experiment(point.experiment, point.settings, scale=scale)
+    scale = point.scale or (workdir.record() or {}).get("scale") or default_scale(point.settings)
+    return find_experiment(point.experiment, scale, point.settings, point.defaults)
 
 
-def run_sweep(points: Sequence[Point], folder: str, only: int | None) -> list[dict[str, Any]]:
-    """Checks every point, runs those that are unfinished, and returns summary.csv's rows."""
+def run_sweep(
+    points: Sequence[Point], folder: str, only: int | None, name: str | None = None
+) -> list[dict[str, Any]]:
+    """Runs the points that are unfinished, draws the figure, and returns summary.csv's rows."""
     top = stored.locate(folder)
+    rows = (_measure if name == "context" else _train)(points, top, only)
+    if hosts.is_writer():
+        top.mkdir(parents=True, exist_ok=True)
+        stored.write_whole(top / "summary.csv", csv_table(rows).encode())
+        if any(row["status"] == "finished" for row in rows):
+            if name in COMPARISONS:
+                gather(name, top)
+            _logger.info("drew %s", plot(top))
+    hosts.total(0)  # They must end together.
+    return rows
+
+
+def _measure(points: Sequence[Point], top: epath.Path, only: int | None) -> list[dict[str, Any]]:
+    rows = []
+    for point in points if only is None else [points[only]]:
+        experiment = experiment_at(point, Workdir(top / point.name))
+        if hosts.is_writer():
+            lengths = measure_contexts(experiment, top / point.name)
+            longest = {f"longest_{kind}": max(lengths[kind]) for kind in ("unerased", "erased")}
+            rows.append({**point.values, "status": "finished", **longest})
+    return rows
+
+
+def _train(points: Sequence[Point], top: epath.Path, only: int | None) -> list[dict[str, Any]]:
+    """Checks every point before it trains any."""
     workdirs = [Workdir(top / point.name) for point in points]
     experiments = []
     for point, workdir in zip(points, workdirs, strict=True):
@@ -52,17 +83,10 @@ def run_sweep(points: Sequence[Point], folder: str, only: int | None) -> list[di
             traceback = not isinstance(error, UserError)
             _logger.error("%s failed: %s", points[index].name, failures[index], exc_info=traceback)
 
-    rows = [
+    return [
         _row(point, experiments[index], workdirs[index], failures.get(index))
         for index, point in enumerate(points)
     ]
-    if hosts.is_writer():
-        top.mkdir(parents=True, exist_ok=True)
-        stored.write_whole(top / "summary.csv", csv_table(rows).encode())
-        if any(row["status"] == "finished" for row in rows):
-            plot(top)
-    hosts.total(0)  # They must end together.
-    return rows
 
 
 def _finished(experiment: Experiment, workdir: Workdir) -> bool:

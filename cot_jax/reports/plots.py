@@ -32,7 +32,7 @@ def run_figure(name: str, lines: Lines) -> bytes:
             axes.set_ylim(0, 1.05 if len(keys) > 1 else None)
         if len(keys) > 1:
             axes.legend(loc="lower left")
-    return _png(figure)
+    return png(figure)
 
 
 def sweep_figure(runs: Mapping[str, Lines], scores: Mapping[str, Mapping[str, Any]]) -> bytes:
@@ -50,7 +50,7 @@ def sweep_figure(runs: Mapping[str, Lines], scores: Mapping[str, Mapping[str, An
     bars.set(title="Accuracy, its 95% interval, and the majority baseline (|)", xlim=(0, 1.02))
     bars.set_yticks(range(len(runs)), list(runs), **_PLAIN)
     bars.invert_yaxis()
-    return _png(figure)
+    return png(figure)
 
 
 def _series(lines: Lines, x: str, y: str, scale: str) -> tuple[list[float], list[float]]:
@@ -58,7 +58,8 @@ def _series(lines: Lines, x: str, y: str, scale: str) -> tuple[list[float], list
     return [line[x] for line in drawn], [line[y] for line in drawn]
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
+    """The figure as a file, with a grid on every panel."""
     for axes in figure.axes:
         axes.grid(alpha=0.3)
     stream = io.BytesIO()

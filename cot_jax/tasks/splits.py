@@ -23,15 +23,18 @@ def split_of(task: Task, problem: Any) -> str:
     return "train" if digest[0] % _ONE_EVAL_IN else "eval"
 
 
-def examples(task: Task, split: str, seed: int, *stream: int) -> Iterator[Example]:
-    """Solved problems without end, taking the task's sizes in turn.
+def examples(
+    task: Task, split: str, seed: int, *stream: int, first_sizes: int | None = None
+) -> Iterator[Example]:
+    """Solved problems without end, taking the task's sizes, or the first few, in turn.
 
     Each `stream` is independent of the others. The unnamed one starts with the first size.
     """
     entropy = np.random.SeedSequence(seed, spawn_key=(SPLITS.index(split), *stream))
     rng = random.Random(entropy.generate_state(4).astype("<u4").tobytes())
-    first = rng.randrange(len(task.sizes)) if stream else 0
-    for size in itertools.islice(itertools.cycle(task.sizes), first, None):
+    sizes = task.sizes[:first_sizes]
+    first = rng.randrange(len(sizes)) if stream else 0
+    for size in itertools.islice(itertools.cycle(sizes), first, None):
         yield work(task, _sample(task, split, rng, size), size)
 
 

@@ -1,6 +1,7 @@
 """Training rows, made a block at a time. A block depends on (config, seed, lane, index) alone."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,9 @@ class Blocks:
         count = data.block * data.batch // data.lanes
         packer, limit = Packer(data.row, count), min(config.model.context, data.row)
         markers, wanted, lost, misfits = self.vocabulary.markers, 0, 0, 0
-        for example in examples(self.task, "train", config.seed, lane, index):
+        ramp = max(config.train.curriculum * config.train.steps, 1)
+        joined = math.ceil(len(self.task.sizes) * (index + 1) * data.block / ramp)
+        for example in examples(self.task, "train", config.seed, lane, index, first_sizes=joined):
             whole = tree = tree_of(example, self.vocabulary, config.mode)
             check_context(example, needed_context(tree, markers, config.mode), config)
             if config.mode == "cot" and len(tree.token) > limit:

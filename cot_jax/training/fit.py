@@ -5,10 +5,11 @@ import statistics
 
 from cot_jax.errors import UserError
 from cot_jax.evaluation.attempt import judge
+from cot_jax.pencil.cost import cost
 from cot_jax.pencil.tree import peak_context
 from cot_jax.tasks.splits import examples
 from cot_jax.tasks.task import Example, Task
-from cot_jax.training.blocks import check_context, needed_context, tree_of
+from cot_jax.training.blocks import Blocks, check_context, needed_context, tree_of
 from cot_jax.training.experiment import Experiment
 
 _PROBLEMS, _NODES = 256, 2_000_000  # The trial ends with whichever comes first.
@@ -54,6 +55,17 @@ def fit_to_task(experiment: Experiment) -> Experiment:
         enough = math.ceil(rows / (data.batch // lanes))
         raise UserError(f"some traces outgrow --data.block={block}; try --data.block={enough}")
     return experiment.with_defaults({"data.row": row, "data.lanes": lanes, "data.block": block})
+
+
+def fit_steps(experiment: Experiment) -> Experiment:
+    """A fitted experiment with the steps that hold `train.tokens` targets, going by one block."""
+    config = experiment.config
+    if not config.train.tokens or "train.steps" in experiment.chosen:
+        return experiment
+    plain = config.replace({"seed": 0, "train.curriculum": 0.0})
+    rows = Blocks(plain, experiment.task, experiment.vocabulary)(0, 0).rows
+    each_step = cost(rows).targets / len(rows.token) * config.data.batch
+    return experiment.with_defaults({"train.steps": math.ceil(config.train.tokens / each_step)})
 
 
 def _check_reader(task: Task, example: Example) -> None:

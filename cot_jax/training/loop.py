@@ -111,11 +111,12 @@ class _Run:
         ):
             for step, pause in self._steps(compiled, batches, stop):
                 last = step == config.train.steps
-                if last or step == 1 or step % config.train.log_every == 0:
+                scored = config.eval.every and step % config.eval.every == 0
+                if last or scored or step == 1 or step % config.train.log_every == 0:
                     line = self._tally.line()
                     self._write(line)
                     bar.show(step, line)
-                if config.eval.every and step % config.eval.every == 0 and not last:
+                if scored and not last:
                     self._evaluate(self._model())
                 if pause or last or step % config.checkpoint.every == 0:
                     self._save()
@@ -184,5 +185,7 @@ class _Run:
     def _evaluate(self, model: Model) -> Evaluation:
         config = self._config
         evaluation = score(model, config, unseen(model.task, config), config.eval.count)
-        self._write({k: evaluation.scores[k] for k in ("accuracy", "exact_trace", "trace_rate")})
+        shown = {k: evaluation.scores[k] for k in ("accuracy", "exact_trace", "trace_rate")}
+        timed = {"seconds_per_problem": evaluation.seconds_per_problem}
+        self._write(shown if config.eval.skip_verified else shown | timed)
         return evaluation

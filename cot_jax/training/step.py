@@ -18,6 +18,7 @@ from cot_jax.pencil.cost import Cost, cost
 from cot_jax.pencil.tree import NO_TARGET, Nodes
 from cot_jax.pencil.vocabulary import Vocabulary
 from cot_jax.sharding.mesh import replicated, row_sharding, weight_shardings
+from cot_jax.training.attention_flops import attention_flops
 from cot_jax.training.optimizer import make_optimizer, rate_share
 
 
@@ -37,6 +38,7 @@ class Measures(NamedTuple):
     gradient_norm: Array
     weight_norm: Array  # After the update, so that weights are known to be finite when saved.
     cost: Cost
+    attention_flops: Array
 
 
 class Trainer:
@@ -132,7 +134,7 @@ class Trainer:
         share = rate_share(self.config.train, state.step)
         weights = jax.tree.map(lambda old, update: old + share * update, state.weights, updates)
         norms = optax.tree.norm(gradients), optax.tree.norm(weights)
-        measures = Measures(loss, errors, *norms, cost(rows))
+        measures = Measures(loss, errors, *norms, cost(rows), attention_flops(rows))
         return State(state.step + 1, weights, optimizer), measures
 
 

@@ -17,6 +17,7 @@ class Sums:
     token_errors: float = 0.0
     lost_targets: float = 0.0
     flops: float = 0.0
+    attention_flops: float = 0.0
     seconds: float = 0.0  # Without compiling, saving and evaluating.
     waited: float = 0.0
 
@@ -47,6 +48,7 @@ class Tally:
             sums.token_errors += targets * float(measures.token_errors)
             sums.lost_targets += targets * lost
             sums.flops += self._trainer.flops(targets, float(measures.cost.keys))
+            sums.attention_flops += float(measures.attention_flops)
 
     def spend(self, seconds: float, waited: float) -> None:
         """Counts training time, of which `waited` went on waiting for data."""
@@ -68,5 +70,6 @@ class Tally:
             "data_wait": recent.waited / recent.seconds,
             "tokens": self.run.tokens,
             "flops": self.run.flops,
+            "attention_flops": self.run.attention_flops,
             "seconds": self.run.seconds,
         }

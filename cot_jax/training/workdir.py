@@ -45,6 +45,11 @@ class Workdir:
         except ValueError as error:
             raise UserError(f"{self.metrics} is damaged ({error}); mend or remove it") from None
 
+    def has_checkpoint(self) -> bool:
+        """Whether a step has been saved here."""
+        folder = self.checkpoints
+        return folder.exists() and any(path.name.isdigit() for path in folder.iterdir())
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Creates the folder and keeps other local runs out. The lock dies with its process."""
@@ -92,10 +97,7 @@ class Workdir:
         A setting that the user chose neither then nor now keeps its stored value, so a run outlives
         a change of defaults.
         """
-        record = self.record()
-        saved = self.checkpoints.exists() and any(
-            path.name.isdigit() for path in self.checkpoints.iterdir()
-        )
+        record, saved = self.record(), self.has_checkpoint()
         if not (record and saved):
             results = [self.model, self.scores] + [self.metrics] * (not record)
             if found := [p.name for p in results + [self.checkpoints] * saved if p.exists()]:

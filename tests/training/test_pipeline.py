@@ -10,7 +10,7 @@ from cot_jax.jobs.experiments import experiment_names, find_experiment
 from cot_jax.pencil.cost import cost
 from cot_jax.pencil.vocabulary import MARKERS
 from cot_jax.training.blocks import Blocks
-from cot_jax.training.fit import fit_to_task
+from cot_jax.training.fit import fit_steps, fit_to_task
 from cot_jax.training.pipeline import batches
 
 
@@ -44,6 +44,30 @@ def test_cot_counts_the_targets_it_loses():
     assert (block.rows.token == MARKERS.ret).any()
     assert 0.3 < block.lost < 0.8
     assert blocks({"data.row": 2048}, "qbf_cot")(0, 0).lost == blocks()(0, 0).lost == 0
+
+
+def test_a_curriculum_brings_the_sizes_in_one_by_one():
+    settings = {"task.size": "1-4", "train.steps": 80, "data.block": 10, "train.curriculum": 0.5}
+    source = blocks(settings)
+
+    def largest_variable(index):
+        tokens = source.vocabulary.decode(np.unique(source(0, index).rows.token))
+        return max(int(token) for token in tokens if token.isdigit())
+
+    assert [largest_variable(index) for index in (0, 1, 2, 3, 7)] == [1, 2, 3, 4, 4]
+
+
+@pytest.mark.parametrize("name", ["qbf_cot", "qbf_pencil", "qbf_direct"])
+def test_the_steps_fit_a_number_of_targets_unless_they_are_given(name):
+    wanted = 4_000 if name == "qbf_direct" else 300_000
+    experiment = fit_to_task(find_experiment(name, "small", {"train.tokens": wanted}))
+    config = fit_steps(experiment).config.replace({"seed": 1, "data.workers": 0})
+    with contextlib.closing(
+        batches(Blocks(config, experiment.task, experiment.vocabulary), range(config.data.lanes))
+    ) as stream:
+        taken = itertools.islice(stream, config.train.steps)
+        assert sum(cost(batch.rows).targets for batch in taken) == pytest.approx(wanted, rel=0.05)
+    assert fit_steps(experiment.replace({"train.steps": 7})).config.train.steps == 7
 
 
 def test_direct_teaches_the_answer_alone():

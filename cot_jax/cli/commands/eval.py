@@ -1,6 +1,6 @@
 """Scores a model by real decoding, on unseen problems or on a file of them.
 
-usage: cot-jax eval --model=WORKDIR [--task.size=N] [--problems=FILE.jsonl]
+usage: cot-jax eval --model=NAME_OR_WORKDIR [--task.size=N] [--problems=FILE.jsonl]
 """
 
 from cot_jax.cli import problems
@@ -16,7 +16,7 @@ def declare(options: Options) -> None:
 
 def run(options: Options) -> int:
     options.no_arguments()
-    folder = options.require("model", "runs/qbf_pencil")
+    folder = options.require("model", "qbf")
 
     from cot_jax.jobs.inference import evaluate, load_model
     from cot_jax.reports.tables import score_table

@@ -1,4 +1,4 @@
-"""Draws a run's curves.png or a sweep's summary.png, and prints its path.
+"""Draws the figure of a run or a sweep, with a named comparison's table, and prints its path.
 
 usage: cot-jax plot DIR
 """

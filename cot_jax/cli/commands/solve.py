@@ -1,6 +1,6 @@
 """Has a model solve a problem, and checks its answer against the exact solver.
 
-usage: cot-jax solve --model=WORKDIR FILE
+usage: cot-jax solve --model=NAME_OR_WORKDIR FILE
 
 On SAT and QBF it prints and exits as solvers do: 10 for true, 20 for false and 0 for unknown.
 """
@@ -17,7 +17,7 @@ def declare(options: Options) -> None:
 
 
 def run(options: Options) -> int:
-    folder, source = options.require("model", "runs/qbf_pencil"), problems.problem_source(options)
+    folder, source = options.require("model", "qbf"), problems.problem_source(options)
 
     from cot_jax.jobs.inference import attempt, load_model, pose
     from cot_jax.reports.terminal import Watch, erasures

@@ -2,6 +2,7 @@
 
 usage: cot-jax train --exp=qbf_pencil [--workdir=DIR] [--train.steps=500 ...]
        cot-jax train --exp=qbf_pencil --sweep=task.size=3,4 --sweep=mode=pencil,cot
+       cot-jax train --sweep=accuracy    (or time_budget, convergence, context)
        cot-jax train --exp=qbf_pencil --tpu=NAME --zone=ZONE --accelerator=v5litepod-8
 
 A setting that is not given comes from the experiment and the scale.
@@ -12,7 +13,7 @@ from pathlib import Path
 from cot_jax.cli import cloud, problems
 from cot_jax.cli.options import Options
 from cot_jax.errors import UserError
-from cot_jax.jobs.sweep_points import Point, points
+from cot_jax.jobs.sweep_points import Point, points, sweep_name
 
 
 def declare(options: Options) -> None:
@@ -39,7 +40,7 @@ def run(options: Options) -> int:
         raise UserError(f"--sweep_index must be from 0 to {len(runs) - 1}")
     if options["tpu"]:
         return _on_cloud(options, runs)
-    name = Path(runs[0].experiment).stem + "_sweep" * bool(sweeps)
+    name = sweep_name(sweeps) or Path(runs[0].experiment).stem + "_sweep" * bool(sweeps)
     workdir = options["workdir"] or f"runs/{name}"
     return _sweep(options, runs, workdir) if sweeps else _single(options, runs[0], workdir)
 
@@ -68,7 +69,7 @@ def _sweep(options: Options, runs: list[Point], workdir: str) -> int:
     from cot_jax.jobs.sweep import run_sweep
     from cot_jax.reports.tables import text_table
 
-    rows = run_sweep(runs, workdir, options["sweep_index"])
+    rows = run_sweep(runs, workdir, options["sweep_index"], sweep_name(options["sweep"]))
     if options["json"]:
         problems.print_json(rows)
     else:
@@ -85,7 +86,8 @@ def _on_cloud(options: Options, runs: list[Point]) -> int:
     chips = cloud.wanted_accelerator(options).chips
     traces, unnamed = set(), False
     for point in runs:
-        experiment = find_experiment(point.experiment, point.scale or "paper", point.settings)
+        scale = point.scale or "paper"
+        experiment = find_experiment(point.experiment, scale, point.settings, point.defaults)
         check_division(experiment.config, chips)
         if Path(source := experiment.config.model.pretrained).is_absolute():
             raise UserError(f"--tpu cannot send the folder {source}; name a model on the hub")
