@@ -55,7 +55,7 @@ def few_shot(experiment: Experiment) -> dict[str, Any]:
     decoder = decoder_for(config, markers, local_devices(config.mesh), len(problems))
     requests = map(Request, itertools.count(), prompts, budgets)
     marks = {}
-    for number, status, ids, longest in decoder.decode(network, requests):
+    for number, status, ids, longest, _ in decoder.decode(network, requests):
         words = re.findall(r"\[[A-Z]+\]|[^\s\[]+", joined(vocabulary.decode(ids)))
         judged = mark(judge(task, problems[number], "cot", status, words, longest))
         marks[number] = judged._replace(tokens=len(ids), unerased=longest)

@@ -47,7 +47,8 @@ def points(
     An axis that the named sweep has too picks some of its points.
     """
     name = sweep_name(sweeps)
-    named, given = _named().get(name), _axes([sweep for sweep in sweeps if sweep != name])
+    named = _named()[name] if name else None
+    given = _axes([sweep for sweep in sweeps if sweep != name])
     grids = [_axes(grid) for grid in named.grids] if named else [{}]
     for flag in grids[0].keys() & given:
         known = [value for grid in grids for value in grid[flag]]
@@ -72,12 +73,14 @@ def points(
             values = dict(zip(grid, chosen, strict=True))
             rest = {**settings, **values}
             where = rest.pop("exp", experiment), rest.pop("scale", scale)
-            defaults = {each: named.defaults(each, values) if named else {} for each in SCALES}
+            defaults: dict[str, dict[str, Any]] = {
+                each: named.defaults(each, values) if named else {} for each in SCALES
+            }
             result.append(Point(values, *where, rest, defaults))
     return result
 
 
-def _named() -> dict[str | None, Any]:
+def _named() -> dict[str, Any]:
     return import_module("cot_jax.experiments.sweeps").SWEEPS
 
 

@@ -6,6 +6,7 @@ to the live blocks as the TPU's kernels do.
 """
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -13,7 +14,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import triton as pltriton
 
 from cot_jax.models.attention.pallas import Plan
 from cot_jax.models.attention.softmax import MASKED
@@ -157,6 +157,11 @@ def _backward(interpret: bool, saved: tuple, d_output: Heads) -> tuple[Heads, He
 _attend.defvjp(_forward, _backward)
 
 
+def _triton() -> Any:
+    """JAX has deprecated this module, so nothing but these kernels may depend on it."""
+    return importlib.import_module("jax.experimental.pallas.triton")
+
+
 def _launch(
     kernel: Callable, inputs: Sequence[Array], outputs: Sequence[Any], block: int, interpret: bool
 ) -> list[Array]:
@@ -182,7 +187,7 @@ def _launch(
         grid=(nodes // block, rows, heads),
         in_specs=[whole_row(x) for x in inputs],
         out_specs=[whole_row(x) for x in outputs],
-        compiler_params=pltriton.CompilerParams(num_warps=4, num_stages=2),
+        compiler_params=_triton().CompilerParams(num_warps=4, num_stages=2),
         interpret=interpret,
     )(*inputs)
 
@@ -232,9 +237,9 @@ def _dot(left: Array, right: Array) -> Array:
 def _load(ref: Any, span: Any, size: int) -> Array:
     """Some nodes' channels, with zeros up to a power of two."""
     real = (jnp.arange(ref.shape[1]) < size)[None, :]
-    return pltriton.load(ref.at[span, :], mask=real, other=0.0)
+    return _triton().load(ref.at[span, :], mask=real, other=0.0)
 
 
 def _store(ref: Any, span: Any, size: int, x: Array) -> None:
     real = (jnp.arange(ref.shape[1]) < size)[None, :]
-    pltriton.store(ref.at[span, :], x.astype(ref.dtype), mask=real)
+    _triton().store(ref.at[span, :], x.astype(ref.dtype), mask=real)

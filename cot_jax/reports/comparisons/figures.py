@@ -140,7 +140,7 @@ def _by_size(axis: Any, label: str = "size") -> None:
 
 
 def _with_legend(figure: Figure) -> bytes:
-    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
-    shown = {label: line for label, line in lines.items() if not str(label).startswith("_")}
-    figure.legend(shown.values(), shown, loc="outside lower center", ncols=5, frameon=False)
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+    shown = [line for label, line in lines.items() if not label.startswith("_")]
+    figure.legend(handles=shown, loc="outside lower center", ncols=5, frameon=False)
     return png(figure)
