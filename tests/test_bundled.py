@@ -1,0 +1,55 @@
+"""The trained models in the package: their size, their cards, and that they solve problems."""
+
+import re
+import shlex
+
+import pytest
+
+import cot_jax
+from cot_jax.evaluation.model import BUNDLED, bundled_names
+from cot_jax.tasks.registry import TASKS
+from tests.runs import STORED
+
+FEW = {"qbf": "3", "sat": "3", "arithmetic": "3", "einstein": "3", "knapsack": "4"}
+
+
+def test_every_task_has_a_model():
+    assert bundled_names() == sorted(TASKS) == sorted(FEW)
+
+
+@pytest.mark.parametrize("name", FEW)
+def test_a_model_is_small_and_its_card_gives_the_command_that_makes_it(name):
+    assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) <= 5_000_000
+    card = (BUNDLED / name / "README.md").read_text(encoding="utf-8").replace("\\\n", " ")
+    words = shlex.split(re.search(r"^cot-jax train (.*)", card, re.MULTILINE)[1])
+    settings = dict(word.removeprefix("--").split("=") for word in words)
+    exp, scale = settings.pop("exp"), settings.pop("scale")
+    made, shipped = cot_jax.load_experiment(exp, settings, scale=scale), cot_jax.load_model(name)
+    assert (made.config.model, made.config.task) == (
+        shipped.export.config.model,
+        shipped.task.config,
+    )
+    assert made.vocabulary.tokens == shipped.export.vocabulary.tokens
+
+
+@pytest.mark.parametrize("name", FEW)
+def test_a_model_solves_unseen_problems_token_for_token(name):
+    model = cot_jax.load_model(name)
+    scores = cot_jax.evaluate(model, {"task.size": FEW[name], "eval.count": 8})
+    assert min(scores["accuracy"], scores["exact_trace"]) >= 7 / 8
+
+
+def test_the_formula_in_the_readme_is_solved(cli):
+    result = cli("solve", "--model=qbf", "--text=forall 1 exists 2 : (1 | -2) & (-1 | 2)")
+    assert (result.code, result.out.splitlines()[-1]) == (10, "s cnf 1 2 2")
+
+
+def test_a_workdir_comes_before_the_bundled_model_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "qbf").symlink_to(STORED)
+    assert cot_jax.load_model("qbf").task.sizes == (1,)
+    (tmp_path / "sat").mkdir()  # A folder of formulas, say.
+    assert cot_jax.load_model("sat").task.config.name == "sat"
+    (tmp_path / "sat" / "config.json").touch()  # A run that has saved nothing yet.
+    with pytest.raises(cot_jax.UserError, match=r"no model in sat.*one of arithmetic, einstein"):
+        cot_jax.load_model("sat")
