@@ -21,35 +21,31 @@ def _grid(task: str, modes: str, sizes: range) -> list[str]:
     return [f"exp={experiments}", f"task.size={','.join(map(str, sizes))}"]
 
 
-_NODES = {"small": 16_384, "paper": 131_072}  # In a step.
-_TOKENS = {"small": 30_000_000, "paper": 2_000_000_000}
-_SMALL_MODEL = {"model.layers": 4, "model.width": 128, "data.lanes": 1, "train.log_every": 50}
-
-
 def _equal_terms(scale: str, point: dict[str, str]) -> Settings:
     """The same model, optimiser, context and target tokens for CoT and PENCIL."""
-    shared: Settings = {"eval.count": 100, "train.tokens": _TOKENS[scale]}
+    shared: Settings = {"eval.count": 100, "train.tokens": 2_000_000_000}
     if scale == "small":
         row, context = (4096, 3584) if point["exp"].startswith("sat") else (2048, 2048)
-        shared |= _SMALL_MODEL | {"model.context": context, "data.row": row}
-        shared["data.batch"] = _NODES[scale] // row
+        shared |= {"model.layers": 4, "model.width": 128, "model.context": context}
+        shared |= {"data.row": row, "data.batch": 16_384 // row, "data.lanes": 1}
+        shared |= {"train.tokens": 30_000_000, "train.log_every": 50}
     if point["exp"].endswith("direct"):
         # A verdict is 3 targets, so as many targets would take thousands of times the problems.
         shared["train.tokens"] = 0
         if scale == "small":
-            shared |= {"train.steps": 2000, "data.batch": 1, "data.row": 2048}
+            shared |= {"train.steps": 400, "data.batch": 1, "data.row": 2048}
     return shared
 
 
 def _whole_traces(scale: str, point: dict[str, str]) -> Settings:
     """A context that holds the longest trace of each size, and scores along the way."""
-    context = 256 << int(point["task.size"])
-    return _equal_terms(scale, point) | {
-        "model.context": context if point["exp"].endswith("cot") else 2048,
-        "data.row": context,
-        "data.batch": _NODES[scale] // context,
-        "eval.every": 100 if scale == "small" else 500,
-    }
+    size = int(point["task.size"])
+    row = 192 << size
+    shared = {"model.context": row if point["exp"].endswith("cot") else 2048, "data.row": row}
+    shared |= {"eval.count": 100, "eval.every": 100, "train.log_every": 100}
+    if scale == "small":
+        return shared | {"train.tokens": 500_000 << size}
+    return shared | {"train.tokens": 2_000_000_000, "data.batch": 1024 >> size, "eval.every": 500}
 
 
 _FORMULAS = range(3, 11)

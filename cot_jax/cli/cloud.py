@@ -59,7 +59,7 @@ def manage(options: Options) -> int | None:
     return 0
 
 
-def launch(options: Options, exp: str, workdir: str | None, flags: list[str]) -> int:
+def launch(options: Options, exp: str | None, workdir: str | None, flags: list[str]) -> int:
     """Runs `cot-jax train` on the TPU, and returns its exit code."""
     request = Request(
         tpu=_tpu(options),

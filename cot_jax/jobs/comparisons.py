@@ -9,6 +9,7 @@ from etils import epath
 from cot_jax.config import stored
 from cot_jax.config.schema import SPECS
 from cot_jax.evaluation.evaluate import unseen
+from cot_jax.jobs.sweep_points import experiments_of
 from cot_jax.pencil.rule import longest_context
 from cot_jax.training.experiment import Experiment
 from cot_jax.training.workdir import Workdir
@@ -33,11 +34,11 @@ def measure_contexts(experiment: Experiment, folder: epath.Path) -> dict[str, An
 
 
 def gather(name: str, top: epath.Path) -> None:
-    """Writes NAME.json from every finished point in a folder, also those of earlier commands."""
+    """Writes NAME.json from the sweep's finished points, also those of earlier commands."""
     read = _measured if name == "context" else _trained
-    points = [
-        point for folder in sorted(top.iterdir()) if folder.is_dir() if (point := read(folder))
-    ]
+    own = {f"exp={exp}" for exp in experiments_of(name)}
+    folders = (path for path in sorted(top.iterdir()) if own & {*path.name.split(",")})
+    points = [point for folder in folders if (point := read(folder))]
     results = {"format_version": stored.FORMAT_VERSION, "points": points}
     stored.write_json(top / f"{name}.json", results)
 

@@ -36,7 +36,7 @@ def run_sweep(
 ) -> list[dict[str, Any]]:
     """Runs the points that are unfinished, draws the figure, and returns summary.csv's rows."""
     top = stored.locate(folder)
-    rows = (_measure if name == "context" else _train)(points, top, only)
+    rows = _measure(points, top, only) if name == "context" else _train(points, top, only, name)
     if hosts.is_writer():
         top.mkdir(parents=True, exist_ok=True)
         stored.write_whole(top / "summary.csv", csv_table(rows).encode())
@@ -59,7 +59,9 @@ def _measure(points: Sequence[Point], top: epath.Path, only: int | None) -> list
     return rows
 
 
-def _train(points: Sequence[Point], top: epath.Path, only: int | None) -> list[dict[str, Any]]:
+def _train(
+    points: Sequence[Point], top: epath.Path, only: int | None, name: str | None
+) -> list[dict[str, Any]]:
     """Checks every point before it trains any."""
     workdirs = [Workdir(top / point.name) for point in points]
     experiments = []
@@ -76,6 +78,8 @@ def _train(points: Sequence[Point], top: epath.Path, only: int | None) -> list[d
             continue
         try:
             train(experiments[index], workdirs[index].path)
+            if name in COMPARISONS and hosts.is_writer():
+                gather(name, top)  # So that `plot` can draw a sweep that is still under way.
         except Exception as error:
             if jax.process_count() > 1:
                 raise  # The hosts may no longer be in step.

@@ -80,6 +80,11 @@ def points(
     return result
 
 
+def experiments_of(name: str) -> set[str]:
+    """The experiments that a named sweep runs."""
+    return {exp for grid in _named()[name].grids for exp in _axes(grid)["exp"]}
+
+
 def _named() -> dict[str, Any]:
     return import_module("cot_jax.experiments.sweeps").SWEEPS
 

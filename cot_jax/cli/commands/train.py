@@ -106,4 +106,4 @@ def _on_cloud(options: Options, runs: list[Point]) -> int:
         given["task.traces"] = traces.pop()
     flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
     flags += [f"--sweep={sweep}" for sweep in options["sweep"] or []]
-    return cloud.launch(options, options["exp"] or runs[0].experiment, options["workdir"], flags)
+    return cloud.launch(options, options["exp"], options["workdir"], flags)

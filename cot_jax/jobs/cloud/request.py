@@ -26,7 +26,7 @@ class Request:
     accelerator: Accelerator
     spot: bool
     restarts: int
-    exp: str
+    exp: str | None  # A sweep may name its own.
     workdir: str | None
     flags: Sequence[str]  # The other flags of `cot-jax train`, each as `--name=value`.
 
@@ -51,10 +51,11 @@ class Request:
     @cached_property
     def job(self) -> Job:
         """What the workers run."""
-        workdir = [f"--workdir={self.workdir}"] if self.workdir else []
+        given = {"exp": self.exp, "workdir": self.workdir}
+        first = [f"--{name}={value}" for name, value in given.items() if value]
         mesh = [f"--{name}={value}" for name, value in mesh_settings(self.accelerator).items()]
         others = [flag for flag in self.flags if flag not in mesh]
-        return plan_job([f"--exp={self.exp}", *workdir, *others, *mesh])
+        return plan_job([*first, *others, *mesh])
 
     def check(self, found: Found) -> None:
         """Refuses a live TPU that does not suit the run."""

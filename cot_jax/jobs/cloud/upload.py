@@ -69,7 +69,10 @@ def fill_upload(job: Job, folder: Path) -> None:
 
 
 def write_wheel(folder: Path) -> Path:
-    """A wheel of the code that is running. An installed package has no setup.py to build from."""
+    """A wheel of the code that is running, without the bundled models, which training never reads.
+
+    An installed package has no setup.py to build from.
+    """
     package = Path(__file__).parents[2]
     experiments = Path(import_module("cot_jax.experiments").__path__[0])
     members = {
@@ -79,7 +82,7 @@ def write_wheel(folder: Path) -> Path:
             ("cot_jax/experiments", experiments, "*.py"),  # In a checkout, they lie beside it.
         )
         for path in top.rglob(pattern)
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and not {"__pycache__", "bundled"} & {*path.relative_to(top).parts}
     }
 
     installed = metadata.distribution("cot-jax")
