@@ -38,7 +38,7 @@ def _equal_terms(scale: str, point: dict[str, str]) -> Settings:
 
 
 def _whole_traces(scale: str, point: dict[str, str]) -> Settings:
-    """A context that holds the longest trace of each size, and scores along the way."""
+    """A context that holds all but the rarest traces of each size, and scores along the way."""
     size = int(point["task.size"])
     row = 192 << size
     shared = {"model.context": row if point["exp"].endswith("cot") else 2048, "data.row": row}
