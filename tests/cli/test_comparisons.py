@@ -36,6 +36,8 @@ def test_one_run_serves_every_comparison_that_trains(cli, tmp_path, monkeypatch)
     assert (row["task"], row["series"], row["size"], row["count"]) == ("qbf", "cot", "3", "4")
 
     monkeypatch.setattr(sweep, "train", None)
+    assert cli(*words, "--sweep=accuracy").code == 0
+    assert table(tmp_path / "accuracy.csv") == [row]
     shutil.copytree(tmp_path / "exp=qbf_cot,task.size=3", tmp_path / "exp=einstein_cot,task.size=3")
     assert cli(*words, "--sweep=time_budget").code == cli(*words, "--sweep=convergence").code == 0
     [row] = table(tmp_path / "time_budget.csv")
