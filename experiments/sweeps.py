@@ -57,13 +57,24 @@ def _one_model(task: str, frames: int) -> list[list[str]]:
     ]
 
 
-def _hundred_of_each_size(scale: str, point: dict[str, str]) -> Settings:
-    return {"eval.count": 1000 if point["exp"].startswith("qbf") else 800}
+def _up_to_ten(scale: str, point: dict[str, str]) -> Settings:
+    """A hundred scored formulas of each size. SAT gets the model and the nodes that QBF has."""
+    if point["exp"].startswith("qbf"):
+        return {"eval.count": 1000}
+    shared = {"task.size": "3-10", "task.options": "", "eval.count": 800, "model.context": 3584}
+    shared |= {"data.variants": 8, "train.curriculum": 0.15, "eval.skip_verified": True}
+    if scale == "paper":
+        return shared | {"data.row": 8192}
+    shared |= {"model.width": 64, "model.heads": 2, "model.rope_base": 1e6}
+    return shared | {"data.row": 4096, "data.batch": 1, "train.steps": 4500}
 
 
 _FORMULAS = range(3, 11)
+_PAPERS_SAT = ["exp=sat_pencil", "data.nodes_per_trace=3000", "seed=0"]
 SWEEPS = {
-    "table": Sweep([*_one_model("qbf10", 600), *_one_model("sat10", 3000)], _hundred_of_each_size),
+    "table": Sweep(
+        [*_one_model("qbf10", 600), *_one_model("sat20", 1200), _PAPERS_SAT], _up_to_ten
+    ),
     "accuracy": Sweep(
         [
             _grid(task, "direct cot pencil", sizes)

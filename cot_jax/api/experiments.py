@@ -29,7 +29,7 @@ Named = str | os.PathLike | type[Task]
 
 def experiment_names() -> list[str]:
     """Each starts with the name of its file in experiments/."""
-    every_mode = (f"{file}_{mode}" for file in (*TASKS, "qbf10", "sat10") for mode in MODES)
+    every_mode = (f"{file}_{mode}" for file in (*TASKS, "qbf10") for mode in MODES)
     return [*every_mode, "smollm_arithmetic"]
 
 
