@@ -110,7 +110,10 @@ def save_view(options: Options, solution: "Solution") -> None:
 
 def assignment_field(attempt: "Attempt") -> dict[str, Any]:
     """What a result in JSON has more, if its task is satisfiability."""
-    return {"assignment": attempt.assignment} if attempt.task in ("sat", "sat20") else {}
+    from cot_jax.tasks.logic.sat import Sat
+
+    is_sat = attempt._example and isinstance(attempt._example.task, Sat)
+    return {"assignment": attempt.assignment} if is_sat else {}
 
 
 def print_json(value: Any) -> None:

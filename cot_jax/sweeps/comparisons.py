@@ -11,6 +11,7 @@ from cot_jax.config import stored
 from cot_jax.config.schema import SPECS
 from cot_jax.evaluation.evaluate import unseen
 from cot_jax.pencil.rule import longest_context
+from cot_jax.reports.comparisons import COMPARISONS
 from cot_jax.sweeps.points import experiments_of
 from cot_jax.tasks.example import Example
 from cot_jax.training.experiment import Experiment
@@ -41,7 +42,7 @@ def gather(name: str, top: epath.Path) -> None:
     own = {f"exp={exp}" for exp in experiments_of(name)}
     folders = (path for path in sorted(top.iterdir()) if own & {*path.name.split(",")})
     points = [point for folder in folders if (point := read(folder))]
-    if name == "table":
+    if COMPARISONS[name].has_all_sizes:
         points = [each for point in points for each in _by_size(point)]
     for point in points:
         point.get("scores", {}).pop("by_size", None)

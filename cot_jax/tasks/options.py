@@ -38,11 +38,15 @@ class Option(Generic[Value]):
         return given_options(config).get(self._name, self._spec.default)
 
 
-class MixOption(Option[float]):
-    """A share that --task.mix also sets."""
+class Share(Option[float]):
+    """A share of the sampled problems, which is none by default."""
 
     def __init__(self, text: str) -> None:
         super().__init__(0.0, text, least=0, most=1)
+
+
+class MixOption(Share):
+    """A share that --task.mix also sets."""
 
     def _given(self, config: TaskConfig) -> Any:
         value = self._spec.convert(given_options(config).get(self._name, config.mix))

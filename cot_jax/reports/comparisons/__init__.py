@@ -12,10 +12,11 @@ class Comparison(NamedTuple):
 
     table: Callable[[Sequence[Row]], list[Row]]
     figure: Callable[[Sequence[Row]], bytes]
+    has_all_sizes: bool = False  # Whether each run is one model for many sizes.
 
 
 COMPARISONS = {
-    "table": Comparison(rows.accuracy, figures.accuracy),
+    "table": Comparison(rows.accuracy, figures.accuracy, has_all_sizes=True),
     "accuracy": Comparison(rows.accuracy, figures.accuracy),
     "time_budget": Comparison(rows.time_budget, figures.time_budget),
     "convergence": Comparison(rows.convergence, figures.convergence),

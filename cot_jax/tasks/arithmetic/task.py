@@ -13,7 +13,7 @@ from cot_jax.tasks.arithmetic.expression import (
     read_expression,
     spelt,
 )
-from cot_jax.tasks.options import MixOption, Option
+from cot_jax.tasks.options import MixOption, Option, Share
 from cot_jax.tasks.task import Task, counts
 
 _WORDS = (
@@ -27,12 +27,8 @@ class Arithmetic(Task[Expression, int]):
 
     two_digits = MixOption("The share of numbers that have two digits.")
     digits = Option(1, "The most digits in a number. Long expressions get fewer.", least=1, most=8)
-    close = Option(
-        0.0, "The share of long numbers that start like the one before.", least=0, most=1
-    )
-    other_shapes = Option(
-        0.0, "The share of expressions with many signs, or spare brackets.", least=0, most=1
-    )
+    close = Share("The share of long numbers that start like the one before.")
+    other_shapes = Share("The share of expressions with many signs, or spare brackets.")
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cot_jax.errors import InputError
 from cot_jax.tasks.document import shown
-from cot_jax.tasks.einstein.phrases import Phrases
+from cot_jax.tasks.einstein.phrases import AmbiguousError, Phrases
 from cot_jax.tasks.einstein.puzzle import PLACING, Clue, Puzzle
 
 MAX_SENTENCE = 500  # Characters in a clue.
@@ -119,18 +119,18 @@ def _meaning(sentence: str, phrases: Phrases, houses: int) -> Clue:
     if len(sentence) > MAX_SENTENCE:
         raise InputError(f"it is longer than the limit of {MAX_SENTENCE} characters")
     meanings: dict[Clue, Clue] = {}
-    causes = []
+    failures = []
     for relation, first, second in _cuts(sentence):
         try:
             a = phrases.value_of(first)
             b = _house(second, houses) if relation in PLACING else phrases.value_of(second)
         except InputError as error:
-            causes.append(str(error))
+            failures.append(error)
         else:
             meanings.setdefault(Clue(relation, a, b).canonical(), Clue(relation, a, b))
-    doubts = [cause for cause in causes if " could mean " in cause]
     if not meanings:
-        raise InputError([*doubts, *causes, "it follows none of ZebraLogic's sentence patterns"][0])
+        failures.append(InputError("it follows none of ZebraLogic's sentence patterns"))
+        raise max(failures, key=lambda failure: isinstance(failure, AmbiguousError))
     if len(meanings) > 1:
         raise InputError("it can be read in two ways")
     [clue] = meanings.values()

@@ -59,6 +59,10 @@ _LISTED_UNDER = {
 }
 
 
+class AmbiguousError(InputError):
+    """A phrase that fits several values."""
+
+
 class _Match(NamedTuple):
     value: int
     strangers: list[str]  # The words that nothing accounts for.
@@ -88,7 +92,7 @@ class Phrases:
         values = {x.value for x in fits if not any(x.evidence < y.evidence for y in fits)}
         if len(values) > 1:
             names = " or ".join(self._in_full(value) for value in sorted(values))
-            raise InputError(f"{said} could mean {names}")
+            raise AmbiguousError(f"{said} could mean {names}")
         return values.pop()
 
     def _matches(self, words: list[str]) -> Iterator[_Match]:

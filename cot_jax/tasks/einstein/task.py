@@ -24,7 +24,7 @@ from cot_jax.tasks.einstein.puzzle import (
 from cot_jax.tasks.einstein.reader import read_puzzle
 from cot_jax.tasks.einstein.sampler import most_clues, relabelled, sample_puzzle
 from cot_jax.tasks.einstein.search import SETS, WORDS, Search
-from cot_jax.tasks.options import Option
+from cot_jax.tasks.options import Option, Share
 from cot_jax.tasks.task import Amount, Task
 
 Houses = list[dict[str, Name]]
@@ -36,12 +36,7 @@ _NO_SOLUTION = "the puzzle has no solution: its clues contradict each other"
 class Einstein(Task[Puzzle, Houses]):
     """The size `4x3` is 4 houses by 3 categories, and `4` is 4x4."""
 
-    other_shapes = Option(
-        0.0,
-        "The share of puzzles that favour some relations, or have spare clues.",
-        least=0,
-        most=1,
-    )
+    other_shapes = Share("The share of puzzles that favour some relations, or have spare clues.")
     mark_last = Option(False, "Whether the prompt marks its last clue, where each round starts.")
 
     def __init__(self, config: TaskConfig) -> None:

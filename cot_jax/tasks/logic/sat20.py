@@ -10,7 +10,7 @@ from cot_jax.tasks.logic.formula import Formula
 from cot_jax.tasks.logic.sat import OTHER_SHAPES, Sat
 from cot_jax.tasks.logic.sat_sampler import sample_sat
 from cot_jax.tasks.logic.trail import WORDS, TrailSearch, literals_on_trail
-from cot_jax.tasks.options import Option
+from cot_jax.tasks.options import Share
 from cot_jax.tasks.task import Amount
 
 _FEWEST, _MOST = 4, 5  # Clauses for each variable. SATLIB's uf20 has 4.55.
@@ -19,7 +19,7 @@ _FEWEST, _MOST = 4, 5  # Clauses for each variable. SATLIB's uf20 has 4.55.
 class Sat20(Sat):
     """The size is the number of variables. `True` counts only with an assignment that holds."""
 
-    other_shapes = Option(0.0, OTHER_SHAPES, least=0, most=1)
+    other_shapes = Share(OTHER_SHAPES)
     _needs_assignment = True
 
     def sample(self, rng: random.Random, size: int) -> Formula:
