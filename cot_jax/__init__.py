@@ -21,6 +21,8 @@ _HOMES = {
     "tune_process": "sharding.devices",
     "Parts": "training.parts",
     "Task": "tasks.task",
+    "StreamingTask": "tasks.streaming",
+    "Referee": "tasks.streaming",
     "Option": "tasks.options",
     "Trace": "pencil.trace",
     "Network": "nn.network",

@@ -56,7 +56,7 @@ def few_shot(experiment: Experiment) -> dict[str, Any]:
     decoder = decoder_for(config, markers, local_devices(config.mesh), len(problems))
     requests = map(Request, itertools.count(), prompts, budgets)
     board, lengths, contexts = Scoreboard(), [], []
-    for number, status, ids, _, longest, _ in decoder.decode(network, requests):
+    for number, status, ids, _, longest, *_ in decoder.decode(network, requests):
         words = re.findall(r"\[[A-Z]+\]|[^\s\[]+", joined(vocabulary.decode(ids)))
         board.add(judge(problems[number], Mode.COT, status, words, longest, index=number))
         lengths.append(len(ids))

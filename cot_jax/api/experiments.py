@@ -140,5 +140,5 @@ def define(source: Named) -> Definition:
     file, _, suffix = str(source).rpartition("_")
     by_scale = import_module(f"{_PACKAGE}.{file}").SETTINGS
     mode = {"mode": suffix} if suffix in MODES else {}
-    settings = {scale: by_scale[scale] | mode for scale in SCALES}
+    settings = {scale: by_scale[scale] | by_scale.get(suffix, {}) | mode for scale in SCALES}
     return Definition(str(source), Parts(), settings, built_in=True)

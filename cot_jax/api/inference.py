@@ -188,8 +188,10 @@ def _examples(
         raise UserError("problems must be a JSONL file or a list of texts; a dict is for settings=")
     task = model.task
     if problems is None:
-        if "task.size" in settings and config.task != task.config:
+        if "task.size" in settings:
             task = make_task(config, model.own_task)
+            for member in members_of(task):
+                member.eval_sizes = member.sizes
         return itertools.islice(sampled(task, split, config.seed), config.eval.count)
     if isinstance(problems, str | os.PathLike):
         name = os.fspath(problems)

@@ -1,6 +1,7 @@
 """One problem with a trace for it: a model's, or the teacher's."""
 
 import dataclasses
+from typing import Any
 
 from cot_jax.config.schema import Config
 from cot_jax.errors import UserError, require_type
@@ -45,7 +46,9 @@ def of_teacher(example: Example, mode: Mode) -> Solution:
     made = judge(
         example, mode, "done", written, longest_context(example.prompt, written, mode.erases)
     )
-    own = {"answer": example.answer, "correct": True, "reason": "", "reference": written}
+    own: dict[str, Any] = {"answer": example.answer, "reference": written}
+    if example.task.is_teacher_exact:
+        own |= {"correct": True, "reason": ""}
     return Solution.of(dataclasses.replace(made, **own))
 
 

@@ -1,11 +1,14 @@
 """The flags and the output that the commands on single problems share."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from cot_jax.cli.options import Options, note, say
 from cot_jax.errors import UserError, unknown
 
 if TYPE_CHECKING:
+    from etils import epath
+
     from cot_jax.api.solution import Solution
     from cot_jax.evaluation.attempt import Attempt
     from cot_jax.evaluation.model import Model
@@ -27,7 +30,7 @@ DECODING_FLAGS = (
 
 def declare_task(options: Options) -> None:
     """For commands that need a task and no model."""
-    options.add("task", str, "A built-in task: qbf, sat, sat20, arithmetic, einstein or knapsack.")
+    options.add("task", str, "A built-in task, such as qbf, sat20, einstein or hanoi.")
     options.add("exp", str, "In place of --task: an experiment's name, or your own task's file.")
     options.add_settings(("mode", "task.size", "task.mix", "task.options", "task.traces"))
 
@@ -99,6 +102,17 @@ def problem_source(options: Options) -> "Source":
 
     path = problem_path(options)
     return Source("--text", options["text"]) if path is None else read_source(path)
+
+
+def new_file(flag: str, name: str, *inputs: str | None) -> "epath.Path":
+    """Where a flag's output goes, with its folder made. It must not replace an input."""
+    from cot_jax.config import stored
+
+    path = stored.locate(name)
+    if path.is_dir() or os.path.realpath(path) in map(os.path.realpath, filter(None, inputs)):
+        raise UserError(f"--{flag}={name} is a folder or an input; name a new file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def save_view(options: Options, solution: "Solution") -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -29,6 +30,14 @@ class Request(NamedTuple):
     problem: int  # Names what is decoded, and seeds its sampling.
     context: Sequence[int] | np.ndarray
     budget: int  # The most tokens to write, not counting the end token.
+    keep: int = sys.maxsize  # The most tokens to hand back. A watcher is told them all.
+
+
+class Dropped(NamedTuple):
+    """The end of a trace that was not kept."""
+
+    tokens: int = 0
+    log_prob: float = 0.0
 
 
 class Decoded(NamedTuple):
@@ -40,6 +49,33 @@ class Decoded(NamedTuple):
     log_probs: np.ndarray  # The model's own, of those tokens and of the end token if it came.
     max_context: int
     seconds: float  # Its share of the time in the loop, among the problems in flight.
+    dropped: Dropped
+
+
+@dataclasses.dataclass
+class _Flight:
+    """What has come back of a request so far."""
+
+    request: Request
+    tokens: list[np.ndarray] = dataclasses.field(default_factory=list)
+    log_probs: list[np.ndarray] = dataclasses.field(default_factory=list)
+    written: int = 0
+    lost_log_prob: float = 0.0
+    seconds: float = 0.0
+
+    def add(self, tokens: np.ndarray, log_probs: np.ndarray) -> None:
+        room = max(self.request.keep - self.written, 0)
+        if room or not self.tokens:
+            self.tokens.append(tokens[:room])
+            self.log_probs.append(log_probs[:room])
+        self.written += len(tokens)
+        self.lost_log_prob += float(log_probs[room:].sum(dtype=float))
+
+    def landed(self, status: Status, longest: int) -> Decoded:
+        trace, log_probs = np.concatenate(self.tokens), np.concatenate(self.log_probs)
+        dropped = Dropped(self.written - len(trace), self.lost_log_prob)
+        name, problem = status.name.lower(), self.request.problem
+        return Decoded(problem, name, trace, log_probs, longest, self.seconds, dropped)
 
 
 Watcher = Callable[[int, np.ndarray], None]
@@ -72,40 +108,34 @@ class Decoder:
         steps = np.int32(min(most_steps, HISTORY // self.chunk))
         fixed = jax.device_put((model, choice or Sampling.of(), steps), self._sharding(_WHOLE))
         state, queue = start(fixed[0]), itertools.chain([first], queue)
-        flights: dict[int, tuple[int, list[np.ndarray], list[np.ndarray]]] = {}
-        handed = np.zeros(self.slots * len(self.devices), np.int32)
+        flights: dict[int, _Flight] = {}
         nobody = jax.device_put(_no_arrivals(state[0]), self._sharding(_BY_SLOT))
         state = jax.block_until_ready(loop(*fixed, state, nobody))  # Compiles, off the clock.
-        spent = np.zeros(len(handed))
         while True:
             arrivals = _no_arrivals(state[0])
-            idle = [slot for slot in range(len(handed)) if slot not in flights]
+            idle = [slot for slot in range(len(arrivals.status)) if slot not in flights]
             while idle and (request := next(queue, None)) is not None:
                 slot = self._least_busy(idle, flights)
                 idle.remove(slot)
                 _admit(arrivals, slot, request)
-                flights[slot], handed[slot], spent[slot] = (request.problem, [], []), 0, 0
+                flights[slot] = _Flight(request)
             if not flights:
                 return
             began = time.perf_counter()
             sent = arrivals if arrivals.status.any() else nobody
             state = loop(*fixed, state, jax.device_put(sent, self._sharding(_BY_SLOT)))
             now = jax.device_get(state[0]._replace(tokens=None))
-            spent += (time.perf_counter() - began) / len(flights)
-            for slot, (problem, pieces, log_probs) in list(flights.items()):
-                pieces.append(now.history[slot, HISTORY - (now.written - handed)[slot] :].copy())
-                stop = now.written[slot] + (now.status[slot] == Status.DONE)
-                log_probs.append(now.log_probs[slot][np.arange(handed[slot], stop) % HISTORY])
-                handed[slot] = now.written[slot]
+            share = (time.perf_counter() - began) / len(flights)
+            for slot, flight in list(flights.items()):
+                status, written = Status(now.status[slot]), int(now.written[slot])
+                tokens = now.history[slot, HISTORY - (written - flight.written) :].copy()
+                places = np.arange(flight.written, written + (status == Status.DONE)) % HISTORY
+                flight.add(tokens, now.log_probs[slot][places])
+                flight.seconds += share
                 if watch:
-                    watch(problem, pieces[-1])
-                if now.status[slot] != Status.RUNNING:
-                    del flights[slot]
-                    status = Status(now.status[slot]).name.lower()
-                    whole = np.concatenate(pieces), np.concatenate(log_probs)
-                    yield Decoded(
-                        problem, status, *whole, int(now.longest[slot]), float(spent[slot])
-                    )
+                    watch(flight.request.problem, tokens)
+                if status != Status.RUNNING:
+                    yield flights.pop(slot).landed(status, int(now.longest[slot]))
 
     def trace(self, model: Decodable) -> jax.stages.Traced:
         """The greedy loop, ready to lower. The model may be abstract, and the devices absent."""

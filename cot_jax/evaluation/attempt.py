@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from cot_jax.config.sizes import Size
+from cot_jax.decoding.decoder import Dropped
 from cot_jax.pencil.mode import Mode
 from cot_jax.pencil.vocabulary import RETURN
 from cot_jax.tasks.example import Example
 from cot_jax.tasks.splits import digest_of
+from cot_jax.tasks.streaming import Referee
 from cot_jax.tasks.task import Witness
 
 STATUSES = ("done", "context_overflow", "budget", "malformed", "out_of_range")
@@ -40,6 +42,12 @@ class Attempt:
     log_probs: np.ndarray = dataclasses.field(repr=False, compare=False)
     _example: Example | None = dataclasses.field(repr=False, compare=False)  # For the viewer.
     assignment: list[int] | None = None  # The writer's own, if it calls a formula satisfiable.
+    _dropped: Dropped = dataclasses.field(default=Dropped(), repr=False)
+
+    @property
+    def tokens(self) -> int:
+        """How many were written. Of a very long plan, `trace` has only the first."""
+        return len(self.trace) + self._dropped.tokens
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the task, whose class may be from a file that cannot be imported."""
@@ -48,7 +56,9 @@ class Attempt:
     @property
     def log_prob(self) -> float | None:
         """Of all that the model wrote. None if it was not asked."""
-        return None if self.status == "out_of_range" else float(self.log_probs.sum(dtype=float))
+        if self.status == "out_of_range":
+            return None
+        return float(self.log_probs.sum(dtype=float)) + self._dropped.log_prob
 
 
 def judge(
@@ -62,9 +72,13 @@ def judge(
     index: int = 0,
     sample: int = 0,
     beyond: str = "",
+    referee: Referee | None = None,
+    dropped: Dropped = Dropped(),  # noqa: B008
 ) -> Attempt:
     """Reads a finished trace's answer, and checks it. `beyond` says what is out of range."""
-    answer = example.answer_in(trace) if status == "done" else None
+    answer, count = None, len(trace) + dropped.tokens
+    if status == "done":
+        answer = referee.answer() if referee else example.answer_in(trace)
     correct = None if beyond else example.verdict(answer)
     wrong = f"the model {'gave no answer' if answer is None else 'answered wrongly'}"
     witness = Witness()
@@ -72,11 +86,13 @@ def judge(
         witness = example.task._witness(example.given, example.problem, answer, trace)
     if correct and witness.flaw:
         correct, wrong = False, witness.flaw
+    if referee and (flaw := referee.flaw()):
+        correct, wrong = False, f"the model's plan fails: {flaw}"
     reason = {
         "done": wrong,
-        "context_overflow": f"the model filled its context after {len(trace):,} tokens",
-        "budget": f"the model had not finished within its budget of {len(trace):,} tokens",
-        "malformed": f"the model's token {len(trace):,} is a {RETURN} with nothing to erase",
+        "context_overflow": f"the model filled its context after {count:,} tokens",
+        "budget": f"the model had not finished within its budget of {count:,} tokens",
+        "malformed": f"the model's token {count:,} is a {RETURN} with nothing to erase",
         "out_of_range": f"the problem is out of range: {beyond}",
     }[status]
     if correct is None and status == "done":
@@ -104,4 +120,5 @@ def judge(
         log_probs=log_probs,
         _example=dataclasses.replace(example, trace=[]),
         assignment=witness.literals,
+        _dropped=dropped,
     )

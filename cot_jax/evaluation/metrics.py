@@ -27,10 +27,11 @@ class _Line(NamedTuple):
     trace_rate: float | None
     status: str
     correct: bool
-    well_formed: bool
+    well_formed: bool | None  # None if the end of the trace was not kept.
     tokens: int
     max_context: int
     unerased: int  # The context that the trace would fill if nothing were erased.
+    measures: dict[str, float]
 
 
 class Scoreboard:
@@ -44,6 +45,8 @@ class Scoreboard:
         taught = attempt.reference_answer is not None
         compared = taught or attempt.status == "out_of_range"
         agreeing = sum(map(operator.eq, trace, reference))
+        is_paired = done and _paired(trace) and (RETURN in trace or RETURN not in reference)
+        example = attempt._example if attempt.correct else None
         line = _Line(
             place=(attempt.index, attempt.sample),
             task=attempt.task,
@@ -54,10 +57,11 @@ class Scoreboard:
             trace_rate=agreeing / max(len(trace), len(reference), 1) if compared else None,
             status=attempt.status,
             correct=bool(attempt.correct),
-            well_formed=done and _paired(trace) and (RETURN in trace or RETURN not in reference),
-            tokens=len(trace),
+            well_formed=None if done and attempt.tokens > len(trace) else is_paired,
+            tokens=attempt.tokens,
             max_context=attempt.max_context,
-            unerased=attempt.max_context and longest_context(attempt.prompt, trace, erase=False),
+            unerased=attempt.max_context and longest_context(attempt.prompt, ()) + attempt.tokens,
+            measures=dict(example.task.measure(example.problem, attempt.answer)) if example else {},
         )
         self._lines.append(line)
 
@@ -109,7 +113,9 @@ def _summary(lines: list[_Line]) -> dict[str, Any]:
     hits, distinct = sum(line.correct for line in lines), len({line.digest for line in lines})
     statuses = collections.Counter(line.status for line in lines)
     answers = collections.Counter(line.expected for line in lines if line.expected is not None)
-    return {
+    names = sorted({name for line in lines for name in line.measures})
+    measures = {name: _mean(line.measures.get(name) for line in lines) for name in names}
+    return ({"measures": measures} if measures else {}) | {
         "count": len(problems),
         "distinct": distinct,
         "in_range": (len(lines) - statuses["out_of_range"]) / len(lines),

@@ -1,5 +1,6 @@
 """Whether a problem is within a model's range. This is decided here alone, before decoding."""
 
+import dataclasses
 import re
 
 from cot_jax.config.schema import Config
@@ -10,6 +11,7 @@ from cot_jax.pencil.trace import LongTraceError
 from cot_jax.pencil.vocabulary import UnknownTokenError
 from cot_jax.tasks.example import Example
 from cot_jax.tasks.mixture import members_of
+from cot_jax.tasks.streaming import is_long
 
 
 def admit(model: Model, config: Config, example: Example, whole_trace: bool) -> tuple[Example, str]:
@@ -19,6 +21,8 @@ def admit(model: Model, config: Config, example: Example, whole_trace: bool) -> 
     prompt that is out of range is not solved, as that may take long.
     """
     vocabulary = model.export.vocabulary
+    if is_long(example.task, example.problem):
+        example = dataclasses.replace(example, trace=[], answer=None, is_solved=True)
     if example.origin and not example.is_solved:
         unsolved = example.as_seen(vocabulary)
         if reason := _beyond(model, config, unsolved, whole_trace):

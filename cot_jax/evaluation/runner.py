@@ -14,6 +14,7 @@ from cot_jax.decoding.choice import Sampling
 from cot_jax.decoding.decoder import Request
 from cot_jax.errors import UserError
 from cot_jax.evaluation.attempt import Attempt, judge
+from cot_jax.evaluation.following import Follower, Output
 from cot_jax.evaluation.forcing import force
 from cot_jax.evaluation.model import Model, check_slots, decoder_for
 from cot_jax.evaluation.reach import admit
@@ -23,9 +24,11 @@ from cot_jax.pencil.tree import build_tree
 from cot_jax.sharding.devices import local_devices
 from cot_jax.tasks.example import Example
 from cot_jax.tasks.problems import OnError, stop
+from cot_jax.tasks.streaming import KEPT_TOKENS, is_long
 
 _logger = logging.getLogger(__name__)
 _VERIFIED_TOGETHER, _VERIFIED_TOKENS = 64, 1_000_000  # A group ends with whichever comes first.
+_MOST_TOKENS = 2**31 - 2**16  # A slot counts them in 32 bits.
 
 Watch = Callable[[Example], Callable[[list[str]], None]]
 """Is shown a problem as its decoding starts, and gives what is to be told the new tokens."""
@@ -38,21 +41,6 @@ class _Job(NamedTuple):
     budget: int
     known: tuple[str, ...] = ()  # The start of the trace, where it needs no decoding.
     log_probs: np.ndarray = np.zeros(0, np.float32)  # Of that start.
-
-
-class _Teller:
-    """Passes new tokens on, but holds back the start of a character that spans several."""
-
-    def __init__(self, decode: Callable, write: Callable[[list[str]], None]) -> None:
-        self._decode, self._write, self._held = decode, write, list[int]()
-
-    def tell(self, ids: Iterable[int], last: bool = False) -> None:
-        self._held.extend(ids)
-        tokens = self._decode(self._held)
-        while tokens and not (tokens[-1] or last):
-            tokens.pop()
-        del self._held[: len(tokens)]
-        self._write(tokens)
 
 
 class Runner:
@@ -77,6 +65,7 @@ class Runner:
         indexed: Iterable[tuple[int, Example]],
         watch: Watch | None = None,
         on_error: OnError = stop,
+        output: Output | None = None,
     ) -> Iterator[Attempt]:
         """`eval.samples` attempts at each problem, in the order they finish."""
         config, decode = self._config, self._vocabulary.decode
@@ -84,35 +73,40 @@ class Runner:
         jobs = self._jobs(indexed, refused, on_error)
         if config.eval.skip_verified and not config.eval.temperature and not watch:
             jobs = self._with_known_starts(jobs)
-        flying: dict[int, tuple[_Job, _Teller | None]] = {}
+        flying: dict[int, tuple[_Job, Follower]] = {}
 
         def request(job: _Job) -> Request:
             number = _stream(*job.place)
-            flying[number] = job, _Teller(decode, watch(job.example)) if watch else None
+            example = job.example
+            flying[number] = (
+                job,
+                Follower(example, decode, watch(example) if watch else None, output),
+            )
             left = remainder(job.known) if self._mode.erases else job.known
             context = np.concatenate([job.prompt, self._vocabulary.encode(left)])
-            return Request(number, context, job.budget - len(job.known))
+            kept = {"keep": KEPT_TOKENS} if is_long(example.task, example.problem) else {}
+            return Request(number, context, job.budget - len(job.known), **kept)
 
         def show(number: int, ids: np.ndarray) -> None:
-            if teller := flying[number][1]:
-                teller.tell(ids)
+            flying[number][1].tell(ids)
 
         choice = Sampling.of(config.eval.temperature, config.eval.top_k, config.seed)
         for decoded in self._decoder.decode(self._predictor, map(request, jobs), choice, show):
-            job, teller = flying.pop(decoded.problem)
-            if teller:
-                teller.tell((), last=True)
+            job, follower = flying.pop(decoded.problem)
+            trace = decode(np.concatenate([self._vocabulary.encode(job.known), decoded.trace]))
             self.seconds += decoded.seconds
             before = longest_context(job.example.prompt, job.known, self._mode.erases)
             yield judge(
                 job.example,
                 self._mode,
                 decoded.status,
-                decode(np.concatenate([self._vocabulary.encode(job.known), decoded.trace])),
+                trace,
                 max(before, decoded.max_context),
                 log_probs=np.concatenate([job.log_probs, decoded.log_probs]),
                 index=job.place[0],
                 sample=job.place[1],
+                referee=follower.finish(trace),
+                dropped=decoded.dropped,
             )
             while refused:
                 yield refused.popleft()
@@ -140,7 +134,8 @@ class Runner:
             expected = len(self._mode.written(example.trace))
             if example.answer is None:  # There is no reference to go by.
                 expected = max(expected, 2 * config.model.context)
-            budget = config.eval.budget or 2 * expected + 256
+            most = example.task.most_tokens(example.problem) or 0
+            budget = config.eval.budget or min(max(2 * expected, most) + 256, _MOST_TOKENS)
             prompt = self._vocabulary.encode_prompt(example.prompt)
             yield from (_Job(example, (index, k), prompt, budget) for k in samples)
 

@@ -108,9 +108,12 @@ class Frame:
         self._trace._depth -= 1
         self._level = None
 
-    def tail_call(self, *parts: object) -> None:
-        """Replaces everything written in the call by a summary, and carries on from there."""
-        self._replace([CALL, *words(parts)])
+    def tail_call(self, *parts: object, keep: Iterable[object] = ()) -> None:
+        """Replaces everything written in the call by a summary, and carries on from there.
+
+        `keep` goes before the call, where it stays for the caller and need not be copied again.
+        """
+        self._replace([*words([keep] if isinstance(keep, str) else keep), CALL, *words(parts)])
         self._trace._markers += 1
 
     def _replace(self, tokens: list[str]) -> None:

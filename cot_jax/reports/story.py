@@ -28,14 +28,17 @@ def view_of(attempt: Attempt) -> TraceView:
     if example is None:
         return view
     task, problem = example.task, str(example.task.describe_problem(example.given))
+    kept = len(attempt.trace)
+    cut = [f"Only the first {kept:,} tokens are shown."] if kept < attempt.tokens else []
+    is_reference_right = task.is_teacher_exact and not attempt.correct
     outcome = Outcome(
         problem=excerpt(problem, _LONGEST_TEXT),
         answer=_shown(example, attempt.answer),
         verdict=verdict,
         stop=_stop(attempt, "reference algorithm" if own else "model"),
         correct=None if own else attempt.correct,
-        right_answer=None if attempt.correct else _shown(example, attempt.reference_answer),
-        notes=list(task._changes(example.given, example.problem)),
+        right_answer=_shown(example, attempt.reference_answer) if is_reference_right else None,
+        notes=[*task._changes(example.given, example.problem), *cut],
     )
     # A language model may spell a word in pieces, each of which would pass for another word.
     in_pieces = any(isinstance(token, Piece) for token in attempt.prompt)
@@ -60,7 +63,7 @@ def _stop(attempt: Attempt, writer: str) -> str:
     reason = attempt.reason and f"{attempt.reason[0].upper()}{attempt.reason[1:]}."
     if attempt.status != "done":
         return reason
-    return f"The {writer} finished after {len(attempt.trace):,} tokens. {reason}".strip()
+    return f"The {writer} finished after {attempt.tokens:,} tokens. {reason}".strip()
 
 
 def _shown(example: Example, answer: Any) -> Shown | None:

@@ -58,6 +58,7 @@ def _score_row(size: str, scores: Mapping[str, Any]) -> dict[str, Any]:
         "trace rate": _share(scores["trace_rate"]),
         "tokens": round(scores["tokens"]),
         "context": scores["max_context"],
+        **{name: f"{mean:.4g}" for name, mean in scores.get("measures", {}).items()},
         "statuses": ", ".join(f"{n} {status}" for status, n in statuses.items() if n),
     }
 

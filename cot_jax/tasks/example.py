@@ -11,6 +11,7 @@ from cot_jax.pencil.rule import conclusion
 from cot_jax.pencil.text import joined
 from cot_jax.pencil.vocabulary import Vocabulary
 from cot_jax.tasks.files import Source
+from cot_jax.tasks.streaming import StreamingTask
 from cot_jax.tasks.task import Task, defines, prompt_of, taught
 
 
@@ -50,7 +51,8 @@ class Example:
 
     def sketched(self, budget: int, rng: random.Random) -> "Example":
         """As `solved`, but of the calls that may be put off, only enough for `budget` tokens."""
-        if not defines(self.task, "solve"):
+        is_output = isinstance(self.task, StreamingTask) and self.task._writes_output_alone
+        if is_output or not defines(self.task, "solve"):
             return self.solved()
         trace, answer = taught(self.task, self.problem, LazyTrace(budget - len(self.prompt), rng))
         return dataclasses.replace(self, trace=trace, answer=answer, is_solved=True)
@@ -64,7 +66,8 @@ class Example:
         """The answer that a finished trace states, or None."""
         # A model may write anything, so a reader that cannot make sense of it has found no answer.
         with contextlib.suppress(ValueError, LookupError):
-            return self.task.read_answer(self.problem, joined(conclusion(trace)).split())
+            read = trace if isinstance(self.task, StreamingTask) else conclusion(trace)
+            return self.task.read_answer(self.problem, joined(read).split())
         return None
 
     def verdict(self, answer: Any) -> bool | None:

@@ -9,12 +9,14 @@ from cot_jax.pencil.mode import Mode
 from cot_jax.pencil.trace import words
 from cot_jax.tasks.arithmetic.task import Arithmetic
 from cot_jax.tasks.einstein.task import Einstein
+from cot_jax.tasks.hanoi.task import Hanoi
 from cot_jax.tasks.knapsack.task import Knapsack
 from cot_jax.tasks.logic.qbf import Qbf
 from cot_jax.tasks.logic.sat import Sat
 from cot_jax.tasks.logic.sat20 import Sat20
 from cot_jax.tasks.mixture import Mixture, member_configs, members_of
 from cot_jax.tasks.options import check_options
+from cot_jax.tasks.streaming import StreamingTask
 from cot_jax.tasks.task import Task, defines
 from cot_jax.tasks.trace_file import CheckedTraceFile, TraceFile
 
@@ -25,6 +27,7 @@ TASKS: dict[str, type[Task]] = {
     "arithmetic": Arithmetic,
     "einstein": Einstein,
     "knapsack": Knapsack,
+    "hanoi": Hanoi,
 }
 
 
@@ -41,6 +44,9 @@ def make_task(whole: Config, own: type[Task] | None = None) -> Task:
     else:
         tasks = [_one_task(x, own if own and x.name == own.__name__ else None) for x in configs]
     check_options(config, tasks)
+    for task in tasks:
+        if isinstance(task, StreamingTask):
+            task._writes_output_alone = whole.mode == Mode.DIRECT
     return Mixture(config, tasks) if len(tasks) > 1 else tasks[0]
 
 

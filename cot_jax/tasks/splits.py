@@ -59,7 +59,7 @@ def problems(
         ]
         drawn = (rng.choices(own, task.weights)[0] for _ in itertools.count())
         return map(next, drawn if split == "train" else itertools.cycle(own))
-    sizes = task.sizes[: curriculum(len(task.sizes))]
+    sizes = task.sizes[: curriculum(len(task.sizes))] if split == "train" else task.eval_sizes
     first = rng.randrange(len(sizes)) if stream else 0
     by_size = [_of_size(task, split, rng, size, variants) for size in sizes]
     return map(next, itertools.islice(itertools.cycle(by_size), first, None))

@@ -38,6 +38,7 @@ class Task(abc.ABC, Generic[Problem, Answer]):
     A task needs `sample`, `read_answer`, and `solve` or `accepts_answer` or both.
     """
 
+    is_teacher_exact = True  # If not, the checker may refuse some of the teacher's own answers.
     _needs_frames = False  # Whether some sampled problems' whole traces are past the limit.
 
     def __init__(self, config: TaskConfig) -> None:
@@ -95,6 +96,14 @@ class Task(abc.ABC, Generic[Problem, Answer]):
         """Whether a model's answer is as good as `solve`'s."""
         return answer == reference
 
+    def most_tokens(self, problem: Problem) -> int | None:
+        """The tokens that a sound trace may take, where that can be far more than the teacher's."""
+        return None
+
+    def measure(self, problem: Problem, answer: Answer) -> Mapping[str, float]:
+        """Figures on a right answer, such as its length. The scores give the mean of each."""
+        return {}
+
     def describe(self, problem: Problem, answer: Answer) -> str:
         """An answer as a person would like to read it."""
         return str(answer)
@@ -115,6 +124,11 @@ class Task(abc.ABC, Generic[Problem, Answer]):
     def sizes(self) -> tuple[Size, ...]:
         """The sizes in --task.size."""
         return parse_sizes(self.config.size)
+
+    @functools.cached_property
+    def eval_sizes(self) -> tuple[Size, ...]:
+        """The sizes that are scored, unless an evaluation names its own."""
+        return self.sizes
 
     def _reference(self, problem: Problem) -> tuple[list[str], Answer | None]:
         """The teacher's trace, checked, and its answer. Nothing, where there is no teacher."""

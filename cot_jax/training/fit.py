@@ -19,6 +19,7 @@ from cot_jax.pencil.tree import peak_context
 from cot_jax.tasks.example import Example
 from cot_jax.tasks.mixture import members_of
 from cot_jax.tasks.splits import problems
+from cot_jax.tasks.streaming import StreamingTask, is_long
 from cot_jax.tasks.task import Task, defines
 from cot_jax.tasks.trace_file import TraceFile
 from cot_jax.training.experiment import Experiment
@@ -143,7 +144,10 @@ def check_reading(experiment: Experiment) -> None:
 def _taught(task: Task, is_lazy: bool) -> Iterator[Example]:
     tokens, rng = 0, random.Random(0)
     for count, unsolved in enumerate(problems(task, "eval", 0), 1):
-        example = unsolved.sketched(0, rng) if is_lazy else unsolved.solved()
+        is_whole = not is_lazy or isinstance(task, StreamingTask)  # A referee needs every call.
+        if is_long(task, unsolved.problem):
+            return
+        example = unsolved.solved() if is_whole else unsolved.sketched(0, rng)
         if example.problem.is_reference if isinstance(task, TraceFile) else defines(task, "solve"):
             yield example
         tokens += len(example.trace)
@@ -156,7 +160,7 @@ def _enough(problems: int, nodes: int, sizes: int) -> bool:
 
 
 def _misreading(example: Example) -> str:
-    read = example.answer_in(example.trace)
+    read, is_exact = example.answer_in(example.trace), example.task.is_teacher_exact
     if example.answer is None and isinstance(example.task, TraceFile):
         cause = "`read_answer` finds no answer in the trace to learn"
     elif example.answer is None:
@@ -164,9 +168,9 @@ def _misreading(example: Example) -> str:
             "`solve` gives None, which means that there is no answer; "
             "have it and `read_answer` give another value, such as 'none'"
         )
-    elif example.verdict(read):
+    elif example.verdict(read) if is_exact else read == example.answer:
         return ""
-    elif read is None or not defines(example.task, "accepts_answer"):
+    elif read is None or not (defines(example.task, "accepts_answer") and is_exact):
         cause = f"`read_answer` gives {read!r} where `solve` gives {example.answer!r}"
     else:
         cause = f"the checker refuses {read!r}, which `read_answer` finds in the trace to learn"

@@ -9,7 +9,7 @@ import cot_jax
 from cot_jax.config.schema import TaskConfig
 from cot_jax.data.blocks import tree_of
 from cot_jax.data.source import WeightedTrace
-from cot_jax.evaluation.runner import _Teller
+from cot_jax.evaluation.following import Follower
 from cot_jax.models.pretrained.tokenizer import Subwords
 from cot_jax.pencil.mode import Mode
 from cot_jax.pencil.rule import remainder
@@ -17,6 +17,7 @@ from cot_jax.pencil.text import Text, joined
 from cot_jax.pencil.tree import NO_TARGET, context_of
 from cot_jax.reports.terminal import erasures
 from cot_jax.reports.viewer import TraceView
+from cot_jax.tasks.arithmetic.task import Arithmetic
 from cot_jax.tasks.example import Example
 from cot_jax.tasks.trace_file import TraceFile
 from tests.pretrained.llamas import TEXT, byte_level, sentence_piece
@@ -125,7 +126,9 @@ def test_a_watcher_is_told_whole_characters(make, chunk):
     tokenizer = make()
     vocabulary, told = Subwords(tokenizer.to_str(), tokenizer.get_vocab_size(), 0, 1), []
     ids = vocabulary.encode(["圆", "[CALL]", "🙂é", "圆"])[:-1]
-    teller = _Teller(vocabulary.decode, told.extend)
+    teller = Follower(
+        Example.of(Arithmetic(TaskConfig()), [1]), vocabulary.decode, told.extend, None
+    )
     for start in range(0, len(ids), chunk):
         teller.tell(ids[start : start + chunk])
     teller.tell((), last=True)

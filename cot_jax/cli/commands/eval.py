@@ -3,12 +3,10 @@
 usage: cot-jax eval --model=NAME_OR_WORKDIR [--task.size=N] [--problems=F.jsonl] [--results=F.jsonl]
 """
 
-import os
 from typing import TYPE_CHECKING, Any
 
 from cot_jax.cli import problems
 from cot_jax.cli.options import Options, say
-from cot_jax.errors import UserError
 
 if TYPE_CHECKING:
     from cot_jax.evaluation.attempt import Attempt
@@ -32,15 +30,8 @@ def run(options: Options) -> int:
     from cot_jax.reports.tables import score_table
 
     model, lines = problems.chosen_model(options), dict[tuple[int, int], str]()
-    if results := options["results"] and stored.locate(options["results"]):
-        inputs = options["problems"], options["task.traces"], model.export.config.task.traces
-        if results.is_dir() or os.path.realpath(results) in map(
-            os.path.realpath, filter(None, inputs)
-        ):
-            raise UserError(
-                f"--results={options['results']} is a folder or an input; name a new file"
-            )
-        results.parent.mkdir(parents=True, exist_ok=True)
+    inputs = options["problems"], options["task.traces"], model.export.config.task.traces
+    results = options["results"] and problems.new_file("results", options["results"], *inputs)
 
     def keep(attempt: "Attempt") -> None:
         if results:
@@ -65,7 +56,7 @@ def _result(attempt: "Attempt") -> dict[str, Any]:
         **problems.assignment_field(attempt),
         "correct": bool(attempt.correct),
         "status": attempt.status,
-        "tokens": len(attempt.trace),
+        "tokens": attempt.tokens,
         "max_context": attempt.max_context,
         "log_prob": attempt.log_prob,
     }

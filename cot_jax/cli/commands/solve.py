@@ -17,6 +17,7 @@ from cot_jax.errors import UserError
 if TYPE_CHECKING:
     from cot_jax.config.schema import Config
     from cot_jax.evaluation.attempt import Attempt
+    from cot_jax.evaluation.following import Output
     from cot_jax.evaluation.model import Model
     from cot_jax.tasks.example import Example
 
@@ -24,11 +25,16 @@ if TYPE_CHECKING:
 def declare(options: Options) -> None:
     problems.declare_model(options)
     problems.declare_problem(options)
+    options.add("moves", str, "Write the moves of a hanoi plan to this file, as they are decoded.")
 
 
 def run(options: Options) -> int:
     options.require("model", "qbf")
     many = problems.are_many(options)
+    if many and options["moves"]:
+        raise UserError(
+            "--moves holds the plan of one problem, and a .jsonl file or a list has many"
+        )
     source = None if many else problems.problem_source(options)
 
     from cot_jax.api.inference import configured
@@ -56,12 +62,19 @@ def _one(options: Options, model: "Model", config: "Config", example: "Example")
             return stack.enter_context(shown).write
 
         runner = Runner(model, config, 1, whole_trace=True)
-        [attempt] = runner.attempts([(0, example)], watch if options["watch"] else None)
+        output = stack.enter_context(_moves_file(options, example)) if options["moves"] else None
+        [attempt] = runner.attempts(
+            [(0, example)], watch if options["watch"] else None, output=output
+        )
     problems.save_view(options, Solution.of(attempt))
 
     answer = _trusted(attempt)
     remarks = []
-    if attempt.trace:
+    if attempt.tokens > len(attempt.trace):
+        remarks.append(
+            f"{attempt.tokens:,} tokens written; longest context {attempt.max_context:,}"
+        )
+    elif attempt.trace:
         remarks += erasures(attempt.prompt, attempt.trace, erase=mode.erases).splitlines()
     remarks.append(_remark(attempt))
     if options["json"]:
@@ -71,6 +84,16 @@ def _one(options: Options, model: "Model", config: "Config", example: "Example")
     else:
         say(*remarks, *([] if answer is None else [_answer_text(example, attempt)]))
     return EXIT_CODES[answer] if isinstance(task, FormulaTask) else 0
+
+
+@contextlib.contextmanager
+def _moves_file(options: Options, example: "Example") -> Iterator["Output"]:
+    from cot_jax.tasks.streaming import StreamingTask
+
+    if not isinstance(example.task, StreamingTask):
+        raise UserError(f"--moves is for hanoi; the task {example.task.config.name} streams none")
+    with problems.new_file("moves", options["moves"], *options.arguments).open("w") as file:
+        yield lambda lines: file.writelines(f"{line}\n" for line in lines)
 
 
 def _many(options: Options, model: "Model", config: "Config") -> int:
@@ -125,7 +148,8 @@ def _trusted(attempt: "Attempt") -> Any:
 
 
 def _remark(attempt: "Attempt") -> str:
-    if attempt.correct and attempt.reference_answer is None:
+    is_exact = attempt._example and attempt._example.task.is_teacher_exact
+    if attempt.correct and (attempt.reference_answer is None or not is_exact):
         return "The checker confirms the answer."
     if attempt.correct:
         same = "the same as" if attempt.trace == attempt.reference else "unlike"
@@ -148,5 +172,5 @@ def _answer_text(example: "Example", attempt: "Attempt") -> str:
 
 def _fields(attempt: "Attempt") -> dict[str, Any]:
     keys = ("answer", "correct", "status", "max_context", "reason")
-    fields = {key: getattr(attempt, key) for key in keys} | {"tokens": len(attempt.trace)}
+    fields = {key: getattr(attempt, key) for key in keys} | {"tokens": attempt.tokens}
     return fields | problems.assignment_field(attempt)

@@ -1,0 +1,1 @@
+"""Blocksworld: plans in the domain of four operators."""

@@ -1,0 +1,1 @@
+"""Connect Four endgames, by Monte Carlo tree search."""

@@ -1,0 +1,116 @@
+"""Connect Four endgames as a task. A move is right if it keeps the position's value."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cot_jax.config.schema import TaskConfig
+from cot_jax.pencil.trace import Trace
+from cot_jax.tasks.connect4 import lines
+from cot_jax.tasks.connect4.board import (
+    COLUMNS,
+    MAX_EMPTY,
+    NAMES,
+    ROWS,
+    Board,
+    best_moves,
+    cell,
+    read_board,
+)
+from cot_jax.tasks.connect4.mcts import DIE, WORDS, Search
+from cot_jax.tasks.options import Option, Share
+from cot_jax.tasks.task import Task, counts
+
+_MOST_SIMULATIONS, _LABELS = 64, 160
+_CAREFUL = 0.85  # The share of games in which nobody allows a win at once, if it can be helped.
+
+
+class Position(NamedTuple):
+    """A board, and how long to think about it."""
+
+    board: Board
+    simulations: int
+
+
+class Connect4(Task[Position, int]):
+    """The size is the number of empty cells."""
+
+    is_teacher_exact = False
+    simulations = Option(32, "Simulations for a move.", least=1, most=_MOST_SIMULATIONS)
+    other_counts = Share("The share of positions that get any number of simulations up to 64.")
+    decisive = Share("The share of positions that must have a wrong move, from 4 empty cells on.")
+
+    def __init__(self, config: TaskConfig) -> None:
+        super().__init__(config)
+        self._counts = counts(self, 1, MAX_EMPTY)
+
+    def sample(self, rng: random.Random, size: int) -> Position:
+        is_decisive = size >= 4 and rng.random() < self.decisive
+        boards = (_endgame(rng, size) for _ in itertools.count())
+        board = next(x for x in boards if not is_decisive or best_moves(x) != x.columns())
+        is_other = rng.random() < self.other_counts
+        return Position(board, rng.randint(1, _MOST_SIMULATIONS) if is_other else self.simulations)
+
+    def prompt(self, problem: Position) -> str:
+        return " ".join(lines.spell(*problem))
+
+    def solve(self, problem: Position, trace: Trace) -> int:
+        return Search(problem.board, trace).choose(problem.simulations)
+
+    def read_answer(self, problem: Position, tokens: list[str]) -> int | None:
+        return {f"play col{column}": column for column in COLUMNS}.get(" ".join(tokens))
+
+    def accepts_answer(self, problem: Position, answer: int) -> bool:
+        return answer in best_moves(problem.board)
+
+    def most_tokens(self, problem: Position) -> int:
+        return 40 * problem.simulations * (problem.board.empty() + 2)
+
+    def parse(self, text: str) -> Position:
+        return Position(read_board(text), self.simulations)
+
+    def vocabulary(self) -> Iterator[str]:
+        yield from WORDS.split()
+        yield from (f"roll{roll}" for roll in DIE)
+        yield from (f"col{column}" for column in COLUMNS)
+        for count in COLUMNS:
+            yield from (lines.open_token(list(x)) for x in itertools.combinations(COLUMNS, count))
+        for name in NAMES.values():
+            yield f"@{name}"
+            yield from (x for p in "xo" for x in (p + name, f"{p}{name}?", f"if-{p}{name}"))
+        for kinds, last in (
+            ("until sim n v ^ s", _MOST_SIMULATIONS),
+            ("w", 2 * _MOST_SIMULATIONS),
+            ("d up", max(self._counts)),
+            ("#", _LABELS),
+        ):
+            yield from (f"{kind}{k}" for kind in kinds.split() for k in range(last + 1))
+
+    def canonical(self, problem: Position) -> str:
+        return str(tuple(problem.board))
+
+    def size_of(self, problem: Position) -> int:
+        return problem.board.empty()
+
+    def describe(self, problem: Position, answer: int) -> str:
+        return f"Play column {answer}."
+
+    def describe_problem(self, problem: Position) -> str:
+        def stone(bit: int) -> str:
+            return "x" if problem.board.mine & bit else "o" if problem.board.theirs & bit else "."
+
+        rows = (" ".join(stone(cell(c, r)) for c in COLUMNS) for r in range(ROWS, 0, -1))
+        return "\n".join(["x is to move.", *rows, " ".join(map(str, COLUMNS))])
+
+
+def _endgame(rng: random.Random, empty: int) -> Board:
+    """A random game, played again until nobody has won before there are so many empty cells."""
+    is_careful, board = rng.random() < _CAREFUL, Board()
+    while board.empty() > empty:
+        columns = board.columns()
+        rng.shuffle(columns)
+        moves = (board.after(column) for column in columns if not board.wins(column))
+        safe = (x for x in moves if not (is_careful and any(map(x.wins, x.columns()))))
+        board = next(safe, Board())
+    return board

@@ -1,0 +1,1 @@
+"""Countdown: reach a target by arithmetic on given numbers."""
