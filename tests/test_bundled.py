@@ -11,6 +11,7 @@ from cot_jax.tasks.registry import TASKS
 from tests.runs import STORED
 
 FEW = {"qbf": "3", "sat": "3", "sat20": "6", "arithmetic": "3", "einstein": "3", "knapsack": "4"}
+FEW |= {"hanoi": "9"}
 
 
 def test_every_task_has_a_model():

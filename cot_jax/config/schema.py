@@ -170,7 +170,7 @@ class EvalConfig:
     )
     budget: int = setting(
         0,
-        "Tokens a model may write; 0 is twice the reference trace plus 256.",
+        "Tokens a model may write; 0 is 256 more than twice the reference, or the task's bound.",
         most=1 << 30,
         may_change=True,
     )

@@ -153,8 +153,8 @@ def bag(*items):
 @pytest.mark.parametrize(
     ("name", "text", "reason"),
     [
-        ("qbf", "1 2 0\n" * 26, "up to 25 clauses, and the formula has 26"),
-        ("qbf", "2 4 6 8 10 12 14 16 18 20 22 0", "up to 10 variables, and the formula has 11"),
+        ("qbf", "1 2 0\n" * 34, "up to 33 clauses, and the formula has 34"),
+        ("qbf", " or ".join("bcdfghijklmnopq"), "up to 14 variables, and the formula has 15"),
         ("sat", " or ".join("abcdefghijkl"), "up to 10 variables, and the formula has 12"),
         ("knapsack", bag("3 15", "4 2"), "weights of up to 9, and an item's weight is 15"),
         ("knapsack", bag("0 1", "4 2"), "values of at least 1, and an item's value is 0"),
