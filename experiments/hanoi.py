@@ -5,7 +5,7 @@ _SHARED |= {"model.context": 512, "data.nodes_per_trace": 500, "eval.skip_verifi
 _UNERASED = {"task.size": "1-8"}  # The context holds no longer plan.
 
 SETTINGS = {
-    "small": _SHARED | {"model.heads": 2, "data.row": 1024, "train.steps": 2000},
+    "small": _SHARED | {"model.heads": 2, "data.row": 1024, "train.steps": 5000},
     "paper": _SHARED | {"train.steps": 2000},
     "cot": _UNERASED,
     "direct": _UNERASED,
