@@ -59,17 +59,20 @@ def _one_model(task: str, frames: int) -> list[list[str]]:
 
 def _up_to_ten(scale: str, point: dict[str, str]) -> Settings:
     """A hundred scored formulas of each size. SAT gets the model and the nodes that QBF has."""
+    own = _DIRECT if scale == "small" and point["exp"].endswith("direct") else {}
     if point["exp"].startswith("qbf"):
-        return {"eval.count": 1000}
+        return {"eval.count": 1000} | own
     shared = {"task.size": "3-10", "task.options": "", "eval.count": 800, "model.context": 3584}
     shared |= {"data.variants": 8, "train.curriculum": 0.15, "eval.skip_verified": True}
     if scale == "paper":
         return shared | {"data.row": 8192}
     shared |= {"model.width": 64, "model.heads": 2, "model.rope_base": 1e6}
-    return shared | {"data.row": 4096, "data.batch": 1, "train.steps": 4500}
+    return shared | {"data.row": 4096, "data.batch": 1, "train.steps": 4500} | own
 
 
 _FORMULAS = range(3, 11)
+# With few targets in a step, `direct` needs lower rates, and longer with the small sizes.
+_DIRECT = {"train.muon_rate": 0.002, "train.learning_rate": 0.002, "train.curriculum": 0.8}
 _PAPERS_SAT = ["exp=sat_pencil", "data.nodes_per_trace=3000", "seed=0"]
 SWEEPS = {
     "table": Sweep(
