@@ -71,5 +71,5 @@ def test_context_takes_the_longest_and_the_median_over_all_seeds():
 
 @pytest.mark.parametrize("name", COMPARISONS)
 def test_a_figure_copes_with_one_unsolved_point_and_a_dollar_in_its_name(name):
-    table, figure = COMPARISONS[name]
+    table, figure, _ = COMPARISONS[name]
     assert figure(table([point(3, 0.0, series=r"cot, $\nonsense$")])).startswith(b"\x89PNG")

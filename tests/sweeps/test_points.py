@@ -79,5 +79,8 @@ def test_every_series_of_the_table_has_the_same_model_and_steps(scale):
     first = {}
     for config in configs(["table"], scale).values():
         alike = config.replace({"mode": "pencil", "seed": 0, "data.nodes_per_trace": 0})
+        if config.mode == "direct":  # It has a schedule of its own.
+            own = ("train.learning_rate", "train.muon_rate", "train.curriculum")
+            alike = alike.replace({name: first[config.task.name].settings()[name] for name in own})
         assert first.setdefault(config.task.name, alike) == alike
-    assert list(first) == ["qbf", "sat"]
+    assert list(first) == ["qbf", "sat20", "sat"]
