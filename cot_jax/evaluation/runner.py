@@ -76,12 +76,9 @@ class Runner:
         flying: dict[int, tuple[_Job, Follower]] = {}
 
         def request(job: _Job) -> Request:
-            number = _stream(*job.place)
-            example = job.example
-            flying[number] = (
-                job,
-                Follower(example, decode, watch(example) if watch else None, output),
-            )
+            number, example = _stream(*job.place), job.example
+            follower = Follower(example, decode, watch(example) if watch else None, output)
+            flying[number] = job, follower
             left = remainder(job.known) if self._mode.erases else job.known
             context = np.concatenate([job.prompt, self._vocabulary.encode(left)])
             kept = {"keep": KEPT_TOKENS} if is_long(example.task, example.problem) else {}

@@ -143,8 +143,8 @@ def check_reading(experiment: Experiment) -> None:
 
 def _taught(task: Task, is_lazy: bool) -> Iterator[Example]:
     tokens, rng = 0, random.Random(0)
+    is_whole = not is_lazy or isinstance(task, StreamingTask)  # A referee needs every call.
     for count, unsolved in enumerate(problems(task, "eval", 0), 1):
-        is_whole = not is_lazy or isinstance(task, StreamingTask)  # A referee needs every call.
         if is_long(task, unsolved.problem):
             return
         example = unsolved.solved() if is_whole else unsolved.sketched(0, rng)

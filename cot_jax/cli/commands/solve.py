@@ -171,6 +171,5 @@ def _answer_text(example: "Example", attempt: "Attempt") -> str:
 
 
 def _fields(attempt: "Attempt") -> dict[str, Any]:
-    keys = ("answer", "correct", "status", "max_context", "reason")
-    fields = {key: getattr(attempt, key) for key in keys} | {"tokens": attempt.tokens}
-    return fields | problems.assignment_field(attempt)
+    keys = ("answer", "correct", "status", "max_context", "reason", "tokens")
+    return {key: getattr(attempt, key) for key in keys} | problems.assignment_field(attempt)

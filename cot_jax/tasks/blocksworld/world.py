@@ -92,7 +92,7 @@ def settled(world: World, below: Places) -> set[int]:
 def shortest(world: World) -> int | None:
     """The fewest actions, or None if the hand is full at the start or the search grows too large.
 
-    A move that settles a block is never wrong (Gupta and Nau, 1992), so the search branches only
+    A move that settles a block is never wrong, so the search branches only
     on which block to put aside when there is no such move.
     """
     states, moves, seen = {world.below}, 0, 0

@@ -88,11 +88,6 @@ def read_board(text: str) -> Board:
         if board.wins(column):
             raise InputError(f"move {number} makes four in a row, so the game is over")
         board = board.after(column)
-    return checked(board)
-
-
-def checked(board: Board) -> Board:
-    """An endgame that has a move to choose."""
     if not 0 < board.empty() <= MAX_EMPTY:
         wanted = f"an endgame has 1 to {MAX_EMPTY} empty cells"
         raise InputError(f"{wanted}, and this position has {board.empty()}")

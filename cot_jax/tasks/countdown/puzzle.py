@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from cot_jax.errors import InputError, excerpt
+from cot_jax.tasks.number_lists import number_words
 
 UNSOLVABLE = "unsolvable"
 FEWEST, MOST = 3, 5
@@ -52,9 +53,7 @@ def _rejoined(match: re.Match[str]) -> str:
 
 
 def _numbers(text: str) -> Numbers:
-    """A comma parts numbers only where nothing else does, as `1,500 20` is not three of them."""
-    words = text.strip().strip("[]()").replace(";", " ").replace(", ", " ").split()
-    words = words if len(words) != 1 else list(filter(None, words[0].split(",")))
+    words = number_words(text.strip().strip("[]()"))
     for word in words:
         if not re.fullmatch(f"[0-9]{{1,{MAX_DIGITS}}}", word):
             wanted = f"a whole number of up to {MAX_DIGITS} digits, with no sign"

@@ -18,16 +18,7 @@ from cot_jax.tasks.countdown.puzzle import (
 )
 from cot_jax.tasks.task import Task, counts
 
-_TOPS = (
-    13,
-    13,
-    30,
-    60,
-    100,
-    100,
-    100,
-    100,
-)  # The largest number of a puzzle is up to one of these.
+_TOPS = (13, 13, 30, 60, 100, 100, 100, 100)  # One of these bounds a puzzle's numbers.
 _UNSOLVABLE_KEPT = {3: 0.005, 4: 0.02, 5: 0.05}  # Of those drawn, so about one puzzle in twelve.
 _MOST_TOKENS = {3: 150, 4: 6_000, 5: 300_000}  # Of a search to the end.
 _BEYOND = "needs-fractions-or-larger-numbers"  # No model has this token.

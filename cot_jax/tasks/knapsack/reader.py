@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cot_jax.errors import InputError, excerpt
 from cot_jax.tasks.document import Document
 from cot_jax.tasks.knapsack.problem import Item, Problem, densest_first
+from cot_jax.tasks.number_lists import number_words
 
 MAX_ITEMS = 1000
 MAX_NUMBER = 10**30
@@ -77,16 +78,10 @@ def _from_table(text: str) -> Problem:
 
 def _rows(text: str) -> list[_Row]:
     lines = enumerate(re.split(r"\r\n?|\n", text), 1)
-    rows = [_Row(number, words) for number, line in lines if (words := _words(line))]
+    rows = [_Row(number, words) for number, line in lines if (words := number_words(line))]
     if len(rows) > 1:
         return rows
     [(line, words)] = rows  # All on one line, as it is typed after a flag.
     if len(words) % 2:
         raise InputError("expected a count and a capacity, then each item's value and weight", line)
     return [_Row(line, words[k : k + 2]) for k in range(0, len(words), 2)]
-
-
-def _words(line: str) -> list[str]:
-    """A comma parts numbers only where nothing else does, as `1,500 20` is not three of them."""
-    words = line.replace(";", " ").replace(", ", " ").split()
-    return words if len(words) != 1 else list(filter(None, words[0].split(",")))
