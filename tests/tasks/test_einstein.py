@@ -267,16 +267,3 @@ def test_marking_the_last_clue_changes_the_prompt_alone():
         assert (marked.trace, marked.problem) == (plain.trace, plain.problem)
         assert task.parse(" ".join(marked.prompt)) == marked.problem
     assert task.vocabulary() == [*einstein().vocabulary(), "last"]
-
-
-def test_narrowing_value_by_value_reaches_the_same_grids():
-    def summaries(tokens):
-        return [part.partition("[RETURN]")[0] for part in " ".join(tokens).split("[SEP]")[1:]]
-
-    task = Einstein(TaskConfig(name="einstein", size="5x3", options="each_value=true"))
-    plain = sampled("5x3", 30)
-    assert any("fail" in example.trace for example in plain)
-    for example in plain:
-        careful = Example.of(task, example.problem).solved()
-        assert careful.trace != example.trace
-        assert summaries(careful.trace) == summaries(example.trace)

@@ -20,11 +20,10 @@ SETS = [
 class Search:
     """Solves one puzzle into a trace."""
 
-    def __init__(self, puzzle: Puzzle, trace: Trace, each_value: bool = False) -> None:
+    def __init__(self, puzzle: Puzzle, trace: Trace) -> None:
         self._puzzle, self._houses, self._names = puzzle, puzzle.houses, puzzle.tokens
         self._values = range(len(puzzle.values))
         self._trace = trace
-        self._use_category = self._value_by_value if each_value else self._all_at_once
 
     def solve(self) -> Grid | None:
         """The first solution, if there is any."""
@@ -88,43 +87,19 @@ class Search:
 
     def _use_categories(self, grid: Grid) -> bool:
         """Takes each decided value's house from its category's others. False at a contradiction."""
+        write = self._trace.extend
         for first in self._values[:: self._houses]:
-            values, before = range(first, first + self._houses), grid.copy()
-            if not self._use_category(grid, values):
-                self._trace.extend(("fail",))
+            values = range(first, first + self._houses)
+            undecided = [value for value in values if grid[value].bit_count() > 1]
+            taken = sum({grid[value] for value in values if value not in undecided})
+            write((*self._cells(grid, values), "taken", SETS[taken]))
+            narrowed = {v: grid[v] & ~taken if v in undecided else grid[v] for v in values}
+            if taken.bit_count() + len(undecided) < self._houses or not all(narrowed.values()):
+                write(("fail",))
                 return False
-            if grid == before:
+            if not self._narrow(grid, narrowed):
                 value = _most_constrained(grid, values)
-                found = ("done",) if value is None else ("open", *self._cells(grid, [value]))
-                self._trace.extend(found)
-        return True
-
-    def _all_at_once(self, grid: Grid, values: range) -> bool:
-        undecided = [value for value in values if grid[value].bit_count() > 1]
-        taken = sum({grid[value] for value in values if value not in undecided})
-        self._trace.extend((*self._cells(grid, values), "taken", SETS[taken]))
-        narrowed = {v: grid[v] & ~taken if v in undecided else grid[v] for v in values}
-        if taken.bit_count() + len(undecided) < self._houses or not all(narrowed.values()):
-            return False
-        self._narrow(grid, narrowed)
-        return True
-
-    def _value_by_value(self, grid: Grid, values: range) -> bool:
-        """Each verdict rests on one set, where that for the whole category rests on six."""
-        write, taken = self._trace.extend, 0
-        for value in values:
-            write(self._cells(grid, [value]))
-            if grid[value].bit_count() == 1:
-                if grid[value] & taken:
-                    return False
-                taken |= grid[value]
-        write(("taken", SETS[taken]))
-        for value in values if 0 < taken.bit_count() < self._houses else ():
-            write(self._cells(grid, [value]))
-            if not (left := grid[value] & ~taken if grid[value].bit_count() > 1 else grid[value]):
-                return False
-            if not self._narrow(grid, {value: left}):
-                write(("keep",))
+                write(("done",) if value is None else ("open", *self._cells(grid, [value])))
         return True
 
     def _narrow(self, grid: Grid, narrowed: dict[int, int]) -> bool:

@@ -38,7 +38,6 @@ class Einstein(Task[Puzzle, Houses]):
 
     other_shapes = Share("The share of puzzles that favour some relations, or have spare clues.")
     mark_last = Option(False, "Whether the prompt marks its last clue, where each round starts.")
-    each_value = Option(False, "Whether the trace narrows a category one value at a time.")
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
@@ -59,7 +58,7 @@ class Einstein(Task[Puzzle, Houses]):
         return _spelt(problem, self.mark_last)
 
     def solve(self, problem: Puzzle, trace: Trace) -> Houses:
-        solution = Search(problem, trace, self.each_value).solve()
+        solution = Search(problem, trace).solve()
         if solution is None:
             raise InputError(_NO_SOLUTION)
         return _houses(problem, solution)
