@@ -69,7 +69,7 @@ def own(top: Path) -> Results:
 
 def smollm(top: Path) -> Results:
     """SmolLM2-135M, in which a marker's embedding and readout are one row."""
-    first = {"mode": "cot", "train.steps": 280, "train.marker_rate": 0.0}
+    first = {"mode": "cot", "train.steps": 220, "train.marker_rate": 0.0}
     results = {"steps": _run("smollm_arithmetic", first, top / "steps", source=unmarked)}
     if not (folder := top / "exported").exists():
         cot_jax.export(top / "steps", folder)

@@ -43,8 +43,10 @@ def _whole_traces(scale: str, point: dict[str, str]) -> Settings:
     row = 192 << size
     shared = {"model.context": row if point["exp"].endswith("cot") else 2048, "data.row": row}
     shared |= {"eval.count": 100, "eval.every": 100, "train.log_every": 100}
+    if scale == "small" and size > 4:  # Long rows: fewer in a step, and scored less often.
+        shared |= {"data.batch": 1, "eval.count": 50, "eval.every": 200}
     if scale == "small":
-        return shared | {"train.tokens": 500_000 << size}
+        return shared | {"train.tokens": 500_000 << min(size, 4)}
     return shared | {"train.tokens": 2_000_000_000, "data.batch": 1024 >> size, "eval.every": 500}
 
 
@@ -73,11 +75,8 @@ def _up_to_ten(scale: str, point: dict[str, str]) -> Settings:
 _FORMULAS = range(3, 11)
 # With few targets in a step, `direct` needs lower rates, and longer with the small sizes.
 _DIRECT = {"train.muon_rate": 0.002, "train.learning_rate": 0.002, "train.curriculum": 0.8}
-_PAPERS_SAT = ["exp=sat_pencil", "data.nodes_per_trace=3000", "seed=0"]
 SWEEPS = {
-    "table": Sweep(
-        [*_one_model("qbf10", 600), *_one_model("sat20", 1200), _PAPERS_SAT], _up_to_ten
-    ),
+    "table": Sweep([*_one_model("qbf10", 600), *_one_model("sat20", 1200)], _up_to_ten),
     "accuracy": Sweep(
         [
             _grid(task, "direct cot pencil", sizes)

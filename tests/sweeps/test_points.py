@@ -83,4 +83,4 @@ def test_every_series_of_the_table_has_the_same_model_and_steps(scale):
             own = ("train.learning_rate", "train.muon_rate", "train.curriculum")
             alike = alike.replace({name: first[config.task.name].settings()[name] for name in own})
         assert first.setdefault(config.task.name, alike) == alike
-    assert list(first) == ["qbf", "sat20", "sat"]
+    assert list(first) == ["qbf", "sat20"]
