@@ -56,6 +56,7 @@ def _read_line(task: Task, place: str, data: bytes, adapt: bool) -> Example:
     else:
         with source.blamed():
             limited(source.text, "its problem")
-        example = read_problem(task, source._replace(name=f"{place}: its problem"), adapt)
+        text = source.text.removeprefix("\ufeff")  # A file's content may bring its mark along.
+        example = read_problem(task, Source(f"{place}: its problem", text), adapt)
     size = example.size if (given := size_in(record)) is None else given
     return dataclasses.replace(example, size=size, id=record.get("id"))

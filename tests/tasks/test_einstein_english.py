@@ -28,6 +28,15 @@ LISTS = {
     "hobby": "Each person has a unique hobby: `painting`, `rock and roll`, `chess`",
     "pet": "Each person has a unique type of pet: `cat`, `emu`, `horse`",
     "animal": "The people keep unique animals: `cat`, `emu`, `yak`",
+    "mother": "The mothers' names in different houses are unique: `Ana`, `Bo`, `Cy`",
+    "floors": "Each house has a number of floors: `1`, `2`, `3`",
+    "dog": "Each person's dog has a name: `Omar`, `Dan`, `Rex`",
+    "nation": "The people are of nationalities: `danish`, `brit`, `greek`",
+    "fear": "Each person is afraid of an animal: `cat`, `bat`, `rat`",
+    "food": "Each person likes a favorite food and dislikes the rest: `emu`, `teals`, `rice`",
+    "job": "Each person has a job: `driver`, `nurse`, `cook`",
+    "blood": "Each person has a blood type: `A`, `B`, `O`",
+    "short": "Each person has a birthday month: `apr`, `jul`, `sep`",
 }
 
 
@@ -89,6 +98,12 @@ def test_the_nine_sentences(sentence, expected):
         ("pet animal", "The cat lover", "animal:cat"),
         ("pet animal", "The person who has a cat", "pet:cat"),
         ("pet", "The cat lover", "pet:cat"),
+        ("dog", "Omar", "name:Omar"),
+        ("food animal", "The person whose favorite pet is an emu", "animal:emu"),
+        ("blood", "The person with blood type A", "blood:A"),
+        ("short", "The person whose birthday is in September", "short:sep"),
+        ("short", "The person whose birthday is in July", "short:jul"),
+        ("drink", "The \u2018tea\u2019 drinker", "drink:tea"),
     ],
 )
 def test_a_phrase_finds_its_value_on_either_side(lists, phrase, value):
@@ -118,6 +133,15 @@ def test_a_phrase_finds_its_value_on_either_side(lists, phrase, value):
         ("color", "Zoë is the person who has red hair.", '"hair" is not known'),
         ("color hair", "Zoë is the person who loves red.", 'could mean "red" of .* or "red" of'),
         ("pet animal", "Zoë is the emu owner.", 'could mean "emu" of .* or "emu" of'),
+        ("floors", "Zoë is in house 2.", '"house" is not known'),
+        ("hair", "Zoë is the person who lives in the red house.", '"house" is not known'),
+        ("pet fear", "Zoë is the cat lover.", "could mean"),
+        ("color food", "Zoë is the person who eats a teal.", "could mean"),
+        ("dog nation", "Zoë is the Dane.", "names none"),
+        ("month", "Jane is in the third house.", "names none"),
+        ("food", "Zoë is the person who dislikes rice.", '"dislikes" is not known'),
+        ("job drink", "Zoë is the driver who drinks tea.", "is not known"),
+        ("blood", "Zoë is a smoker.", '"smoker" is not known'),
     ],
 )
 def test_a_doubtful_clue_is_refused_by_its_number(lists, sentence, cause):
@@ -139,6 +163,11 @@ def test_a_doubtful_clue_is_refused_by_its_number(lists, sentence, cause):
         (" of the ", " of\n   the "),
         ("house.\n", "house\n"),
         ("2. ", "2) "),
+        ("2. ", "#2. "),
+        ("1. ", "1."),
+        ("1. ", "Clue 1: "),
+        ("`tea`, `mint tea`, `cola`", "tea, mint tea, and cola"),
+        ("`tea`, `mint tea`, `cola`", "tea, mint\n tea,\n cola"),
         ("Zoë is", "Zoe\u0308\u00a0is"),
         (OPENING, "# A puzzle\n\nThere are three houses.\n"),
     ],
@@ -156,6 +185,7 @@ def test_a_puzzle_as_people_copy_it(old, new):
         (", `cola`", "", "line 3: there are 3 houses, and this list's values number 2"),
         ("`cola`", "cola", "line 3: put every value"),
         ("`cola`", "`tea`", 'line 3: .* lists "tea" twice'),
+        ("`tea`, `mint tea`, `cola`", "tea, mint tea, cola\nOmar is rich.", "no numbered clue"),
         ("favorite drink", "name", "line 3: .* is listed twice"),
         (f" - {LISTS['drink']}\n", "", "2 to 6 lists .* has 1"),
         ("second house.\n", "second house.\nAnd Ines is rich.\n", "line 8: clue 3 is not"),
@@ -167,6 +197,17 @@ def test_a_broken_puzzle_names_its_cause(old, new, cause):
     assert old in TEXT
     with pytest.raises(cot_jax.UserError, match=cause):
         cot_jax.trace("einstein", TEXT.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("phrase", "value"),
+    [
+        ("the person's child is named Tom", "child:Tom"),
+        ("the person whose mother's name is Ana", "mother:Ana"),
+    ],
+)
+def test_a_person_may_share_a_childs_name(phrase, value):
+    assert meaning("child mother", f"Ines is {phrase}.") == f"name:Ines same_house {value}"
 
 
 def test_the_answer_is_spelt_as_the_puzzle_lists_it():

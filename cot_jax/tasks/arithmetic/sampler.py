@@ -3,12 +3,13 @@
 import random
 from typing import NamedTuple
 
-from cot_jax.tasks.arithmetic.expression import OPERATORS, Expression
+from cot_jax.tasks.arithmetic.expression import OPERATORS, Expression, operations
 
 DIGITS_IN_ALL = 16
 """Numbers are kept so short that all of an expression's have no more, nor has their product."""
 
 _PLAIN_SHARE = 0.15  # Of long numbers: those such as 1000, 9999 and 1001, which people favour.
+_LONE_SHARE = 0.25  # Of patterned expressions of size 1: those that are one number.
 
 
 class Style(NamedTuple):
@@ -45,6 +46,29 @@ def with_digits(rng: random.Random, style: Style, count: int, digits: int) -> St
     most = longest_number(count, digits)
     is_full = most == digits and rng.random() < 0.5
     return style._replace(digits=most if is_full else rng.randint(1, most))
+
+
+def patterned(rng: random.Random, expression: Expression, style: Style) -> Expression:
+    """What people type to try a model: one number over and over, or numbers at a round one."""
+    count = operations(expression)
+    if count == 1 and rng.random() < _LONE_SHARE:
+        return sample_expression(rng, 0, style._replace(negative=0.3, enclosed=True))
+    if style.digits > 1 and rng.random() < 0.8:
+        unit = 10 ** (style.digits - 1)
+        shared = unit * rng.randint(1, 9)
+
+        def near(sign: int) -> int:
+            centre = rng.choice((shared, shared, unit * rng.randint(1, 9), unit, unit // 10))
+            step = rng.choice((0, 0, 1, rng.randrange(10), rng.randrange(max(unit // 10, 1))))
+            return sign * abs(centre + rng.choice((step, -step)))
+
+        return tuple(near(-1 if x < 0 else 1) if isinstance(x, int) else x for x in expression)
+    number, operator, odd = _number(rng, style, 0), rng.choice(OPERATORS), rng.choice((0, 0.15))
+    symbols: list[int | str] = []
+    for _ in range(count + 1):
+        symbols.append(_number(rng, style, 0) if rng.random() < odd else number)
+        symbols.append(rng.choice(OPERATORS) if rng.random() < odd else operator)
+    return tuple(symbols[:-1])
 
 
 def sample_expression(rng: random.Random, count: int, style: Style) -> Expression:

@@ -29,6 +29,7 @@ class Arithmetic(Task[Expression, int]):
     digits = Option(1, "The most digits in a number. Long expressions get fewer.", least=1, most=8)
     close = Share("The share of long numbers that start like the one before.")
     other_shapes = Share("The share of expressions with many signs, or spare brackets.")
+    patterns = Share("The share of expressions that repeat a number, or have nearly round ones.")
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
@@ -42,7 +43,10 @@ class Arithmetic(Task[Expression, int]):
             style = sampler.other_style(rng, style)
         if self.digits > 1:
             style = sampler.with_digits(rng, style, size, self.digits)
-        return sampler.sample_expression(rng, size, style)
+        expression = sampler.sample_expression(rng, size, style)
+        if self.patterns and rng.random() < self.patterns:
+            return sampler.patterned(rng, expression, style)
+        return expression
 
     def prompt(self, problem: Expression) -> str:
         return spelt("Compute", *problem, ".")

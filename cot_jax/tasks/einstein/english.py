@@ -21,7 +21,12 @@ _OPENING = re.compile(
     r"(?: each house has a unique attribute for each of the following characteristics:)?",
     re.IGNORECASE,
 )
-_START = re.compile(r"(?P<list>[-*•–] ?(?=\w))|(?P<clue>[0-9]{1,4})[.)] |#|\**clues:?[*:]*$", re.I)
+_START = re.compile(
+    r"(?P<list>[-*•–] ?(?=\w))"
+    r"|(?:#|clue )?(?P<clue>[0-9]{1,4})[.):](?: |(?=[^\W\d]))"
+    r"|#(?!\d)|\**clues:?[*:]*$",
+    re.IGNORECASE,
+)
 # What stands before, between and after a sentence's two parts.
 _SENTENCES = {
     "found_at": ("", " is in the ", " house"),
@@ -42,6 +47,7 @@ class Passage(NamedTuple):
     line: int
     number: str  # Of a clue.
     text: str
+    last_piece: str = ""  # Its last line, if it has several.
 
 
 class English(NamedTuple):
@@ -74,12 +80,12 @@ def split_english(text: str) -> English:
             parts[-1][-1].append(line)
     found: dict[str, list[Passage]] = {"opening": [], "list": [], "clue": []}
     for kind, number, label, pieces in parts:
-        found[kind].append(Passage(number, label, " ".join(pieces)))
+        found[kind].append(Passage(number, label, " ".join(pieces), "".join(pieces[1:][-1:])))
     return English(_houses(found["opening"]), found["list"], found["clue"])
 
 
 def _houses(opening: list[Passage]) -> int:
-    line, _, text = opening[0] if opening else Passage(1, "", "")
+    line, _, text, _ = opening[0] if opening else Passage(1, "", "")
     match = _OPENING.match(text)
     if match and (rest := text[match.end() :].strip()):
         raise InputError(f"the opening is not understood from {shown(rest)} on", line)
@@ -96,19 +102,22 @@ def read_list(passage: Passage, houses: int) -> tuple[str, list[str]]:
         raise InputError("a list looks like: - Each has a pet: `cat`, `emu`", passage.line)
     listed = listed.strip().removesuffix(".")
     is_quoted = re.fullmatch(r"(?:`[^`]*+`(?:,? and |, ?| |$))++", listed)
-    values = listed.split("`")[1::2] if is_quoted else listed.split(",")
+    values = listed.split("`")[1::2] if is_quoted else re.split(",(?: and (?!.*,))?", listed)
     if not is_quoted and "`" in listed:
         raise InputError("put every value of the list between two `, or none", passage.line)
     if len(values) != houses:
         cause = f"there are {houses} houses, and this list's values number {len(values)}"
         raise InputError(cause, passage.line)
+    if not is_quoted and 0 < len(passage.last_piece) < len(values[-1].strip()):
+        cause = "is no numbered clue; if it ends the list's last value, join the two lines"
+        raise InputError(f"after this list, {shown(passage.last_piece)} {cause}", passage.line)
     return category.strip(), [value.strip() for value in values]
 
 
 def read_clues(passages: list[Passage], puzzle: Puzzle) -> Iterator[Clue]:
     """Each sentence's one meaning. One that has none, or several, is refused by its number."""
     phrases = Phrases(puzzle)
-    for line, number, text in passages:
+    for line, number, text, _ in passages:
         try:
             yield _meaning(text.removesuffix(".").strip(), phrases, puzzle.houses)
         except InputError as error:
