@@ -194,3 +194,14 @@ def test_the_options_bring_long_numbers_signs_and_spare_brackets():
     assert list(longest.values()) == [4, 4, 4, 3, 2, 2, 2, 1]
     assert any(re.fullmatch(r"\(\(.*- -.*\)\)", text) for text in texts)
     assert "up to 3 digits with 4 operations" in task._unlearnt(task.parse("1000+1+1+1+1"))
+
+
+def test_patterns_bring_lone_numbers_repeats_and_round_numbers():
+    task = Arithmetic(TaskConfig(name="arithmetic", size="1-8", options="digits=4,patterns=1"))
+    texts = []
+    for example in take(task, 400):
+        assert example.answer == in_python("".join(example.prompt[1:-1]))
+        assert not task._unlearnt(example.problem)
+        texts.append(task.describe_problem(example.problem))
+    for pattern in (r"-?\d+", r"(\d . )\1{6}\d", r"\d000 . \d99\d.*"):
+        assert any(re.fullmatch(pattern, text) for text in texts), pattern

@@ -43,6 +43,8 @@ def test_a_compressed_file_reads_as_the_plain_one(cli, tmp_path, suffix):
     assert traced(f"a.cnf.{suffix}", pack(text)).json() == plain
     line = json.dumps({"problem": text.decode()}).encode()
     assert traced(f"a.jsonl.{suffix}", pack(line)).json() == plain
+    marked = json.dumps({"problem": "\ufeff" + text.decode()}).encode()
+    assert traced("marked.jsonl", marked).json() == plain
     assert "unpacked: larger than the limit" in traced(f"b.{suffix}", pack(b" " * 5_000_000)).err
     flipped = pack(text)[:12] + bytes(byte ^ 255 for byte in pack(text)[12:])
     for damaged in (pack(text)[:-9], flipped, text):
