@@ -85,6 +85,7 @@ def test_a_puzzle_is_read_as_it_is_typed(text):
         ("ABCA", "expected each disk's peg"),
         ("ABDA -> C", "'D' is none of the pegs"),
         ("AB -> CA", "all disks end on one peg"),
+        ("goal C 1@A 2@B", "counts its disks down to 1"),
         ("AB -> ", "all disks end on one peg"),
         ("A" * 65 + "->C", "65 disks, and the limit is 64"),
     ],

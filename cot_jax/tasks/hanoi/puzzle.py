@@ -36,7 +36,10 @@ def spare(first: str, second: str) -> str:
 def read_puzzle(text: str) -> Puzzle:
     """A puzzle as it is typed, in any letter case and spacing, or a prompt."""
     if prompt := re.fullmatch(r"\s*goal ([ABC])((?: [0-9]+@[ABC])++)\s*", text):
-        text = f"{''.join(word[-1] for word in reversed(prompt[2].split()))} -> {prompt[1]}"
+        disks, pegs = zip(*(word.split("@") for word in reversed(prompt[2].split())), strict=True)
+        if any(disk != str(number) for number, disk in enumerate(disks, 1)):
+            raise InputError("a prompt counts its disks down to 1, as in goal C 2@A 1@B")
+        text = f"{''.join(pegs)} -> {prompt[1]}"
     sides = re.split(r"-->|[-–—=]>|[→⇒]", text.strip().strip("\"'“”‘’").upper(), maxsplit=2)
     if len(sides) != 2:
         raise InputError(f"expected {_EXAMPLE}, found {excerpt(text.strip(), 40)!r}")
