@@ -38,7 +38,8 @@ def test_a_model_is_small_and_its_card_gives_the_commands_that_make_it(name):
 @pytest.mark.parametrize("name", FEW)
 def test_a_model_solves_unseen_problems_token_for_token(name):
     model = cot_jax.load_model(name)
-    plain = {"task.options": "digits=1,other_shapes=0,close=0"} if name == "arithmetic" else {}
+    one_digit = {"task.options": "digits=1,other_shapes=0,close=0,patterns=0"}
+    plain = one_digit if name == "arithmetic" else {}
     scores = cot_jax.evaluate(model, {"task.size": FEW[name], "eval.count": 8} | plain)
     assert min(scores["accuracy"], scores["exact_trace"]) >= 7 / 8
 
@@ -46,6 +47,12 @@ def test_a_model_solves_unseen_problems_token_for_token(name):
 def test_the_arithmetic_model_works_with_long_numbers():
     settings = {"task.size": "1-2", "eval.count": 40, "eval.skip_verified": True}
     assert cot_jax.evaluate(cot_jax.load_model("arithmetic"), settings)["accuracy"] >= 0.9
+
+
+def test_the_arithmetic_model_solves_what_people_try_first():
+    typed = {"7": 7, "2+2+2+2+2+2+2": 14, "2024 - 1999": 25, "1000 x 1000": 1_000_000}
+    attempts = cot_jax.sample(cot_jax.load_model("arithmetic"), list(typed))
+    assert [attempt.answer for attempt in attempts] == list(typed.values())
 
 
 def test_the_formula_in_the_readme_is_solved(cli):
