@@ -2,7 +2,7 @@
 
 usage: cot-jax train --exp=qbf_pencil [--workdir=DIR] [--train.steps=500 ...]
        cot-jax train --exp=qbf_pencil --sweep=task.size=3,4 --sweep=mode=pencil,cot
-       cot-jax train --sweep=accuracy    (or time_budget, convergence, context)
+       cot-jax train --sweep=accuracy    (or table, time_budget, convergence, context)
        cot-jax train --exp=qbf_pencil --tpu=NAME --zone=ZONE --accelerator=v5litepod-8
 
 A setting that is not given comes from the experiment and the scale.
