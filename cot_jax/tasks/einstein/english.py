@@ -27,6 +27,7 @@ _START = re.compile(
     r"|#(?!\d)|\**clues:?[*:]*$",
     re.IGNORECASE,
 )
+_COMMA = re.compile(r",(?: and (?=[^,]*+$))?")  # The last one may bring an "and".
 # What stands before, between and after a sentence's two parts.
 _SENTENCES = {
     "found_at": ("", " is in the ", " house"),
@@ -80,7 +81,8 @@ def split_english(text: str) -> English:
             parts[-1][-1].append(line)
     found: dict[str, list[Passage]] = {"opening": [], "list": [], "clue": []}
     for kind, number, label, pieces in parts:
-        found[kind].append(Passage(number, label, " ".join(pieces), "".join(pieces[1:][-1:])))
+        last_piece = pieces[-1] if len(pieces) > 1 else ""
+        found[kind].append(Passage(number, label, " ".join(pieces), last_piece))
     return English(_houses(found["opening"]), found["list"], found["clue"])
 
 
@@ -102,7 +104,7 @@ def read_list(passage: Passage, houses: int) -> tuple[str, list[str]]:
         raise InputError("a list looks like: - Each has a pet: `cat`, `emu`", passage.line)
     listed = listed.strip().removesuffix(".")
     is_quoted = re.fullmatch(r"(?:`[^`]*+`(?:,? and |, ?| |$))++", listed)
-    values = listed.split("`")[1::2] if is_quoted else re.split(",(?: and (?!.*,))?", listed)
+    values = listed.split("`")[1::2] if is_quoted else _COMMA.split(listed)
     if not is_quoted and "`" in listed:
         raise InputError("put every value of the list between two `, or none", passage.line)
     if len(values) != houses:

@@ -113,7 +113,7 @@ class Phrases:
         for span, value in self._mentions(words):
             line, known = self._lines[value // self._puzzle.houses], self._harmless(value)
             others = words[: span.start] + words[span.stop :]
-            cues = listed_under - _GRAMMAR if listed_under else set(map(_stem, others)) - _GRAMMAR
+            cues = (listed_under or frozenset(map(_stem, others))) - _GRAMMAR
             evidence = {f"word {k}" for k in span} | (cues & line)
             if not others and line - _GRAMMAR <= _OWN_NAME and line & _NAMING:
                 evidence.add("a bare name is the person's own")
