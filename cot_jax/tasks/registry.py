@@ -8,6 +8,9 @@ from cot_jax.errors import UserError, unknown
 from cot_jax.pencil.mode import Mode
 from cot_jax.pencil.trace import words
 from cot_jax.tasks.arithmetic.task import Arithmetic
+from cot_jax.tasks.blocksworld.task import Blocksworld
+from cot_jax.tasks.connect4.task import Connect4
+from cot_jax.tasks.countdown.task import Countdown
 from cot_jax.tasks.einstein.task import Einstein
 from cot_jax.tasks.hanoi.task import Hanoi
 from cot_jax.tasks.knapsack.task import Knapsack
@@ -28,6 +31,9 @@ TASKS: dict[str, type[Task]] = {
     "einstein": Einstein,
     "knapsack": Knapsack,
     "hanoi": Hanoi,
+    "blocksworld": Blocksworld,
+    "countdown": Countdown,
+    "connect4": Connect4,
 }
 
 
