@@ -1,6 +1,6 @@
 """Search with backtracking: `countdown_pencil`, `countdown_cot` and `countdown_direct`."""
 
-_SHARED = {"task.name": "countdown", "task.size": "3-5"}
+_SHARED = {"task.name": "countdown", "task.size": "3-5", "task.options": "hasty=0.6"}
 _SHARED |= {"data.row": 4096, "data.nodes_per_trace": 500, "train.curriculum": 0.15}
 
 SETTINGS = {

@@ -6,6 +6,7 @@ search combines any two values until four are left, and then looks for two pairs
 
 import functools
 import itertools
+import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ LARGEST = 9999
 SIGNS = "-+/*"
 
 _LABELS = "tabcde"
+_SKIPPED = 0.4  # The share of its results that a hasty call passes over.
 _HALVES = (((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2)))
 
 Values = tuple[int, ...]  # The target, then the numbers.
@@ -82,8 +84,13 @@ def succeeds(values: Values) -> bool:
     )
 
 
-def search(values: Values, trace: Trace, is_inner: bool = False) -> list[Step]:
-    """One call. It answers with the steps from these numbers to this target, or with `no`."""
+def search(
+    values: Values, trace: Trace, is_inner: bool = False, haste: random.Random | None = None
+) -> list[Step]:
+    """One call. It answers with the steps from these numbers to this target, or with `no`.
+
+    With `haste`, it first skips some of its own results at random, and then tries `again`.
+    """
     # The one path to a solution is never put off, as its frames are rare.
     can_wait = is_inner and not succeeds(values)
     with trace.call(again=(lambda: search(values, trace, True)) if can_wait else None) as frame:
@@ -91,17 +98,24 @@ def search(values: Values, trace: Trace, is_inner: bool = False) -> list[Step]:
         if not frame.skipped:
             for place, value in enumerate(values):
                 trace.extend((label((place,), len(values)), *spell(value)))
-            steps = (_meet if len(values) == 4 else _combine)(values, trace)
+            steps = _meet(values, trace) if len(values) == 4 else _combine(values, trace, haste)
         frame.answer(*[token for step in steps for token in step.tokens()] or ["no"])
     return steps
 
 
-def _combine(values: Values, trace: Trace) -> list[Step]:
+def _combine(values: Values, trace: Trace, haste: random.Random | None) -> list[Step]:
+    has_skipped = False
     for pair in pairs(len(values)):
         for sign, value in _row(values, pair, trace):
-            if steps := search(_replaced(values, pair, value), trace, True):
+            if haste and haste.random() < _SKIPPED:
+                trace.extend(("skip",))
+                has_skipped = True
+            elif steps := search(_replaced(values, pair, value), trace, True):
                 own = _step(values, pair, sign, value)
                 return [own, *steps] if pair[0] else [*steps, own]
+    if has_skipped:
+        trace.extend(("again",))
+        return _combine(values, trace, None)
     return []
 
 

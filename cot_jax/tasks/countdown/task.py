@@ -16,6 +16,7 @@ from cot_jax.tasks.countdown.puzzle import (
     read_puzzle,
     tidy,
 )
+from cot_jax.tasks.options import Share
 from cot_jax.tasks.task import Task, counts
 
 _TOPS = (13, 13, 30, 60, 100, 100, 100, 100)  # One of these bounds a puzzle's numbers.
@@ -28,6 +29,10 @@ _STEP = re.compile(f"{_NUMBER} ([-+*/]) {_NUMBER} = {_NUMBER}")
 
 class Countdown(Task[Puzzle, str]):
     """The size is the count of numbers."""
+
+    hasty = Share(
+        "The share of searches that first skip branches at random, for a policy to explore."
+    )
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
@@ -50,7 +55,9 @@ class Countdown(Task[Puzzle, str]):
         return f"{' '.join(spelt[:-1])} -> {spelt[-1]}"
 
     def solve(self, problem: Puzzle, trace: Trace) -> str:
-        if steps := search.search((problem.target, *problem.numbers), trace):
+        values = problem.target, *problem.numbers
+        rng = random.Random(str(values))  # So a problem has one trace.
+        if steps := search.search(values, trace, haste=rng if rng.random() < self.hasty else None):
             return _expression(problem, steps)
         if found := expression_for(problem):
             trace.write(_BEYOND, found)
@@ -75,7 +82,7 @@ class Countdown(Task[Puzzle, str]):
         return read_puzzle(text)
 
     def vocabulary(self) -> list[str]:
-        tokens = [*search.SIGNS, "->", "=", ";", "none", "no", "found"]
+        tokens = [*search.SIGNS, "->", "=", ";", "none", "no", "found", "skip", "again"]
         tokens += map(str, range(search.SMALL))
         tokens += (search.spell(x)[0] for x in range(search.SMALL, search.LARGEST, 100))
         for count in range(FEWEST + 1, max(self._counts) + 2):
