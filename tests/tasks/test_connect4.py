@@ -59,7 +59,7 @@ def test_every_simulation_ends_as_the_rules_say():
         assert len(games) == 20
         for game, result in games:
             board, wins = position.board, []
-            for letter in re.findall(r" [xo]([a-g])\d(?!\?)", game):
+            for letter in re.findall(r" ([a-g])\d", game):
                 column = "abcdefg".index(letter) + 1
                 wins.append(board.wins(column))
                 board = board.after(column)

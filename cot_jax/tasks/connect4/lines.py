@@ -24,7 +24,7 @@ def listings(board: Board) -> dict[str, Listing]:
         needs = sorted({line & ~own for line in LINES if not line & other})
         needs = [x for x in needs if not any(y != x and x & y == y for y in needs)]
         stones = [[player + name for bit, name in NAMES.items() if bit & x] for x in needs]
-        for stone in sorted({stone for line in stones for stone in line}):
+        for stone in (player + name for bit, name in NAMES.items() if not bit & (own | other)):
             rests = [[x for x in line if x != stone] for line in stones if stone in line]
             found[stone] = Listing(label, rests)
             label += len(rests) + 1
@@ -38,10 +38,11 @@ def open_token(columns: list[int]) -> str:
 
 def spell(board: Board, simulations: int) -> Iterator[str]:
     """The prompt."""
-    yield f"until{simulations}"
     for stone, (first_label, rests) in listings(board).items():
         yield f"if-{stone}"
         for label, rest in enumerate([*rests, []], first_label):
-            yield from (f"#{label}", *(f"{other}?" for other in rest))
-    yield from (f"@{NAMES[board.free(column)]}" for column in board.columns())
-    yield open_token(board.columns())
+            yield from (f"#{label}", *rest)
+    for column in board.columns():  # Its highest stone.
+        letter, row = NAMES[board.free(column)]
+        yield f"{letter}{int(row) - 1}"
+    yield from (open_token(board.columns()), f"sim{simulations}")

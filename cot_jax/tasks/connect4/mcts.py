@@ -1,22 +1,20 @@
 """The teacher: Monte Carlo tree search, with the tree's table in the context.
 
-`n7 v3 w4 ^2 col5` says that the node which simulation 7 made has 3 visits and 4 points, and comes
-from node 2 by column 5. A win is 2 points for the player who moved there, and a draw 1. A
-simulation is a call that leaves the new counts of its path, and every eighth rewrites the table.
+`^9 col5 n7 v3 w4` says that from node 9, column 5 leads to the node which simulation 7 made, with 3
+visits and 4 points. A win is 2 points for the player who moved there, and a draw 1. Simulations count
+down. Each is a call that leaves the new counts of its path, so a node's latest entry holds.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from cot_jax.pencil.trace import Trace
 from cot_jax.tasks.connect4.board import NAMES, Board
 from cot_jax.tasks.connect4.lines import listings, open_token
 
-WORDS = "new none yes no xwins owins draw last play +0 +1 +2"
+WORDS = "new yes no xwins owins draw last play +0 +1 +2"
 DIE = (0, 7, 5, 2, 10, 3, 9, 4, 11, 1, 6, 8)
 """The rolls of a playout, in a ring. The simulation's number says where in it to start."""
-
-_REWRITE_EVERY = 8
 
 
 @dataclasses.dataclass
@@ -32,7 +30,7 @@ class _Node:
         return f"n{self.number}", f"v{self.visits}", f"w{self.points}"
 
     def entry(self) -> tuple[str, ...]:
-        return *self.counts(), f"^{self.parent}", f"col{self.column}"
+        return f"^{self.parent}", f"col{self.column}", *self.counts()
 
 
 def _bound(node: _Node) -> int:
@@ -51,10 +49,8 @@ class Search:
     def choose(self, simulations: int) -> int:
         """The move with the most visits."""
         with self._trace.call() as frame:
-            for number in range(1, simulations + 1):
+            for number in range(simulations, 0, -1):
                 self._simulate(number)
-                if number % _REWRITE_EVERY == 0 and number < simulations:
-                    frame.tail_call(*self._table(number), f"sim{number}")
             self._trace.extend(("last",))
             self._board, root = self._start, self._nodes[0]
             self._list_children(root, lambda child: child.visits)
@@ -103,8 +99,8 @@ class Search:
     def _play(self, column: int) -> str:
         """Drops a stone. Writes the game's result, which it gives, or else the open columns."""
         player = "xo"[len(self._stones) % 2]
-        stone = player + NAMES[self._board.free(column)]
-        self._trace.extend((stone,))
+        stone = player + (cell := NAMES[self._board.free(column)])
+        self._trace.extend((cell, stone, f"if-{stone}"))
         self._board = self._board.after(column)
         self._stones.add(stone)
         columns = self._board.columns()
@@ -113,8 +109,6 @@ class Search:
         return result
 
     def _makes_four(self, stone: str) -> bool:
-        if stone not in self._lists:
-            return False
         first_label, rests = self._lists[stone]
         for label, rest in enumerate(rests, first_label):
             self._trace.extend((f"#{label}",))
@@ -124,7 +118,7 @@ class Search:
         return False
 
     def _is_there(self, stone: str) -> bool:
-        self._trace.extend((f"{stone}?", "yes" if stone in self._stones else "no"))
+        self._trace.extend((stone, "yes" if stone in self._stones else "no"))
         return stone in self._stones
 
     def _back_up(self, path: list[_Node], result: str) -> None:
@@ -132,10 +126,3 @@ class Search:
             points = 1 if result == "draw" else 2 * (result[0] == "ox"[depth % 2])
             self._trace.extend((f"up{depth}", *node.counts(), f"+{points}"))
             node.visits, node.points = node.visits + 1, node.points + points
-
-    def _table(self, latest: int) -> Iterator[str]:
-        """A simulation that ended at a finished game made no node."""
-        for number in range(latest, 0, -1):
-            yield from (
-                self._nodes[number].entry() if number in self._nodes else (f"n{number}", "none")
-            )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cot_jax.config.schema import TaskConfig
+from cot_jax.errors import InputError
 from cot_jax.pencil.trace import Trace
 from cot_jax.tasks.connect4 import lines
 from cot_jax.tasks.connect4.board import (
@@ -22,7 +23,7 @@ from cot_jax.tasks.connect4.mcts import DIE, WORDS, Search
 from cot_jax.tasks.options import Option, Share
 from cot_jax.tasks.task import Task, counts
 
-_MOST_SIMULATIONS, _LABELS = 64, 160
+_MOST_SIMULATIONS, _LABELS = 64, 200
 _CAREFUL = 0.85  # The share of games in which nobody allows a win at once, if it can be helped.
 
 
@@ -37,8 +38,8 @@ class Connect4(Task[Position, int]):
     """The size is the number of empty cells."""
 
     is_teacher_exact = False
-    simulations = Option(32, "Simulations for a move.", least=1, most=_MOST_SIMULATIONS)
-    other_counts = Share("The share of positions that get any number of simulations up to 64.")
+    simulations = Option(48, "Simulations for a move.", least=1, most=_MOST_SIMULATIONS)
+    fewer = Share("The share of positions that get a random number of simulations up to that.")
     decisive = Share("The share of positions that must have a wrong move, from 4 empty cells on.")
 
     def __init__(self, config: TaskConfig) -> None:
@@ -49,8 +50,9 @@ class Connect4(Task[Position, int]):
         is_decisive = size >= 4 and rng.random() < self.decisive
         boards = (_endgame(rng, size) for _ in itertools.count())
         board = next(x for x in boards if not is_decisive or best_moves(x) != x.columns())
-        is_other = rng.random() < self.other_counts
-        return Position(board, rng.randint(1, _MOST_SIMULATIONS) if is_other else self.simulations)
+        if rng.random() < self.fewer:  # Small numbers are likelier, as their traces are short.
+            return Position(board, int((self.simulations + 1) ** rng.random() ** 0.6))
+        return Position(board, self.simulations)
 
     def prompt(self, problem: Position) -> str:
         return " ".join(lines.spell(*problem))
@@ -65,9 +67,11 @@ class Connect4(Task[Position, int]):
         return answer in best_moves(problem.board)
 
     def most_tokens(self, problem: Position) -> int:
-        return 40 * problem.simulations * (problem.board.empty() + 2)
+        return 50 * problem.simulations * (problem.board.empty() + 2)
 
     def parse(self, text: str) -> Position:
+        if text.lstrip().startswith("if-"):
+            raise InputError("a prompt does not tell the whole board; give the columns played")
         return Position(read_board(text), self.simulations)
 
     def vocabulary(self) -> Iterator[str]:
@@ -77,10 +81,9 @@ class Connect4(Task[Position, int]):
         for count in COLUMNS:
             yield from (lines.open_token(list(x)) for x in itertools.combinations(COLUMNS, count))
         for name in NAMES.values():
-            yield f"@{name}"
-            yield from (x for p in "xo" for x in (p + name, f"{p}{name}?", f"if-{p}{name}"))
+            yield from (name, f"{name[0]}0", f"x{name}", f"o{name}", f"if-x{name}", f"if-o{name}")
         for kinds, last in (
-            ("until sim n v ^ s", _MOST_SIMULATIONS),
+            ("sim n v ^ s", _MOST_SIMULATIONS),
             ("w", 2 * _MOST_SIMULATIONS),
             ("d up", max(self._counts)),
             ("#", _LABELS),
