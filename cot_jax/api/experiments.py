@@ -9,7 +9,7 @@ from typing import Any
 
 from cot_jax.api.experiment_file import Definition, run_file
 from cot_jax.config import stored
-from cot_jax.config.recipes import RECIPES, tuning_recipe
+from cot_jax.config.recipes import RECIPES, policy_recipe, tuning_recipe
 from cot_jax.config.schema import MODES, SCALES, SPECS, Config
 from cot_jax.errors import UserError, require_type, unknown
 from cot_jax.models.export import bundled_names
@@ -30,7 +30,7 @@ Named = str | os.PathLike | type[Task]
 def experiment_names() -> list[str]:
     """Each starts with the name of its file in experiments/."""
     every_mode = (f"{file}_{mode}" for file in (*TASKS, "qbf10") for mode in MODES)
-    return [*every_mode, "smollm_arithmetic"]
+    return [*every_mode, "smollm_arithmetic", "countdown_rl"]
 
 
 def load_experiment(
@@ -85,7 +85,14 @@ def _at_scale(
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     own_task = definition.parts.task
-    given = {**definition.settings.get(scale, {}), **(defaults or {}), **settings}
+    own, later = definition.settings.get(scale, {}), {**(defaults or {}), **settings}
+    given = {**own, **later}
+    if SPECS["rl.group"].convert(given.get("rl.group", 0)):
+        given = (
+            policy_recipe(scale) | given
+            if "rl.group" in own
+            else own | policy_recipe(scale) | later
+        )
     if own_task and definition.built_in and "task.name" not in settings:
         del given["task.name"]
     for name in ("task.traces", "train.init_from"):
@@ -138,6 +145,7 @@ def define(source: Named) -> Definition:
     if str(source) not in experiment_names():
         raise unknown("experiment", str(source), experiment_names())
     file, _, suffix = str(source).rpartition("_")
+    file = str(source) if suffix == "rl" else file
     by_scale = import_module(f"{_PACKAGE}.{file}").SETTINGS
     mode = {"mode": suffix} if suffix in MODES else {}
     settings = {scale: by_scale[scale] | by_scale.get(suffix, {}) | mode for scale in SCALES}

@@ -26,6 +26,15 @@ RECIPES: dict[str, dict[str, Any]] = {
     "paper": {"data.row": 4096, "data.workers": 8, "train.remat": True},
 }
 
+TEACHER_ONLY = {
+    "data.nodes_per_trace": 0,
+    "data.variants": 1,
+    "train.tokens": 0,
+    "train.curriculum": 0.0,
+    "train.stress": "",
+}
+"""The settings that shape a teacher's data, each with the value that turns it off."""
+
 
 def tuning_recipe(scale: str, tune: str) -> dict[str, Any]:
     """What stands in for a scale's recipe when a run starts from a pretrained model."""
@@ -39,3 +48,19 @@ def tuning_recipe(scale: str, tune: str) -> dict[str, Any]:
         brief = {"train.steps": 120, "train.log_every": 5, "checkpoint.every": 40, "eval.count": 60}
         return shared | brief | {"data.batch": 1}
     return shared | {"train.steps": 1000, "train.remat": True, "checkpoint.every": 250}
+
+
+def policy_recipe(scale: str) -> dict[str, Any]:
+    """What replaces a supervised experiment's settings when it is given --rl.group."""
+    shared = TEACHER_ONLY | {
+        "data.row": 0,
+        "train.steps": 200,
+        "train.learning_rate": 3e-4 if scale == "small" else 3e-5,
+        "train.muon_rate": 3e-4,
+        "train.warmup": 5,
+        "train.decay": 0.5,
+        "train.weight_decay": 0.0,
+        "train.log_every": 5,
+        "checkpoint.every": 20,
+    }
+    return shared if scale == "small" else shared | {"rl.problems": 128}

@@ -131,6 +131,19 @@ class TrainConfig:
 
 
 @dataclass(frozen=True)
+class RlConfig:
+    """Reinforcement learning: the model of --train.init_from learns from its own samples."""
+
+    group: int = setting(0, "Samples of each problem; 0 learns from the teacher.", most=1 << 16)
+    problems: int = setting(16, "Problems in one step.", least=1, most=1 << 16)
+    budget: int = setting(
+        0, "Tokens a sample may write; 0 is --eval.budget, or else four contexts.", most=200_000
+    )
+    token_cost: float = setting(0.0, "Reward that a sample loses by writing the whole budget.")
+    context_cost: float = setting(0.0, "Reward that a sample loses by filling the whole context.")
+
+
+@dataclass(frozen=True)
 class MeshConfig:
     """How the devices share the work. Those that fsdp and tensor leave over split the batch."""
 
@@ -212,6 +225,7 @@ class Config:
     model: ModelConfig = ModelConfig()
     data: DataConfig = DataConfig()
     train: TrainConfig = TrainConfig()
+    rl: RlConfig = RlConfig()
     mesh: MeshConfig = MeshConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     eval: EvalConfig = EvalConfig()
@@ -236,6 +250,8 @@ class Config:
             raise UserError(f"--train.tune={self.train.tune} needs a --model.pretrained")
         if self.train.tune != "full" and self.train.init_from:
             raise UserError("--train.init_from trains every weight; drop --train.tune")
+        if self.rl.group == 1:
+            raise UserError("--rl.group must be 0, or at least 2: samples are held against others")
 
     def settings(self) -> dict[str, Any]:
         """Every value, by its flag's name."""

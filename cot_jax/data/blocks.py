@@ -5,7 +5,7 @@ import functools
 import logging
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class Batch(NamedTuple):
 
     rows: Rows
     lost: float  # The share of targets past cot's context, or in a trace that does not fit.
+    figures: Mapping[str, float] = {}  # On how it was made, for metrics.jsonl.
 
 
 def tree_of(taught: WeightedTrace, vocabulary: Vocabulary, mode: Mode) -> Nodes:

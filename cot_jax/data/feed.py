@@ -28,7 +28,7 @@ def feed(blocks: Blocks, mesh: Mesh, start: int) -> Generator[Batch, None, None]
         return field[first - skipped : last - skipped]
 
     with contextlib.closing(batches(blocks, lanes, start)) as local:
-        for rows, lost in local:
+        for rows, lost, _ in local:
             pieces = (functools.partial(piece, field) for field in rows)
             placed = (jax.make_array_from_callback(shape, sharding, get) for get in pieces)
             yield Batch(Rows(*placed), lost)

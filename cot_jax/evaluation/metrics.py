@@ -61,7 +61,9 @@ class Scoreboard:
             tokens=attempt.tokens,
             max_context=attempt.max_context,
             unerased=attempt.max_context and longest_context(attempt.prompt, ()) + attempt.tokens,
-            measures=dict(example.task.measure(example.problem, attempt.answer)) if example else {},
+            measures=dict(example.task.measures_of(example.problem, attempt.answer))
+            if example
+            else {},
         )
         self._lines.append(line)
 

@@ -14,22 +14,29 @@ _PLAIN = {"parse_math": False}
 
 
 def run_figure(name: str, lines: Lines) -> bytes:
-    """A PNG of a run's loss, wrong tokens, scores and speed."""
+    """A PNG of a run's loss, wrong tokens, scores and speed, or of its samples."""
     figure = Figure(figsize=(10, 6.5), layout="constrained")
     figure.suptitle(name, **_PLAIN)
-    panels = (
+    panels: tuple[tuple[str, tuple[str, ...], str], ...] = (
         ("Loss (nats a token)", ("loss",), "log"),
         ("Share of targets missed", ("token_errors",), "log"),
         ("Scores by real decoding", ("accuracy", "exact_trace", "trace_rate"), "linear"),
         ("Target tokens a second", ("tokens_per_second",), "linear"),
     )
+    if any("reward" in line for line in lines):
+        panels = (
+            ("Reward", ("reward",), "linear"),
+            ("Entropy (nats a token)", ("entropy",), "linear"),
+            ("Shares of the samples", ("solved", "unfinished", "malformed"), "linear"),
+            ("Tokens of a sample", ("length", "context"), "linear"),
+        )
     for axes, (title, keys, scale) in zip(figure.subplots(2, 2, sharex=True).flat, panels):  # noqa: B905
         for key, marker in zip(keys, "os^", strict=False):
             steps, values = _series(lines, "step", key, scale)
             axes.plot(steps, values, marker=marker if len(steps) < 30 else None, label=key)
         axes.set(title=title, xlabel="step", yscale=scale)
-        if scale == "linear":
-            axes.set_ylim(0, 1.05 if len(keys) > 1 else None)
+        if scale == "linear" and "reward" not in keys:
+            axes.set_ylim(0, 1.05 if len(keys) > 2 else None)
         if len(keys) > 1:
             axes.legend(loc="lower left")
     return png(figure)

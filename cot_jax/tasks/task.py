@@ -100,9 +100,15 @@ class Task(abc.ABC, Generic[Problem, Answer]):
         """The tokens that a sound trace may take, where that can be far more than the teacher's."""
         return None
 
-    def measure(self, problem: Problem, answer: Answer) -> Mapping[str, float]:
+    def measures_of(self, problem: Problem, answer: Answer) -> Mapping[str, float]:
         """Figures on a right answer, such as its length. The scores give the mean of each."""
         return {}
+
+    def reward_for(
+        self, problem: Problem, answer: Answer | None, is_right: bool, trace: list[str]
+    ) -> float:
+        """What reinforcement learning raises. A sample that did not finish has no answer."""
+        return float(is_right)
 
     def describe(self, problem: Problem, answer: Answer) -> str:
         """An answer as a person would like to read it."""

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cot_jax.config.recipes import TEACHER_ONLY
 from cot_jax.config.schema import SPECS
 from cot_jax.data.blocks import Blocks, needed_context, overflow, tree_of
 from cot_jax.data.source import WeightedTrace, checked, weighted
@@ -39,6 +40,8 @@ class _Need(NamedTuple):
 def fit_to_task(experiment: Experiment) -> Experiment:
     """The experiment with its start, `data.row`, `data.lanes` and `data.block` resolved."""
     experiment = experiment.warmed()
+    if experiment.config.rl.group:
+        return _fit_to_samples(experiment)
     config, data, task = experiment.config, experiment.config.data, experiment.task
     markers, mode, blocks = experiment.vocabulary.markers, Mode(config.mode), experiment.blocks()
     if "train.stress" in experiment.chosen:
@@ -94,6 +97,26 @@ def fit_to_task(experiment: Experiment) -> Experiment:
         enough = math.ceil(rows / (data.batch // lanes))
         raise UserError(f"some traces outgrow --data.block={block}; try --data.block={enough}")
     return experiment.with_defaults({"data.row": row, "data.lanes": lanes, "data.block": block})
+
+
+def _fit_to_samples(experiment: Experiment) -> Experiment:
+    """A model may write anything, so the sizes follow from its limits and not from a teacher."""
+    config, context = experiment.config, experiment.config.model.context
+    if not (config.train.init_from or config.model.pretrained):
+        raise UserError("--rl.group needs a trained model to start from; give --train.init_from")
+    if experiment.parts.source:
+        raise UserError("with --rl.group the model's own samples are the source; leave out yours")
+    for name, unused in TEACHER_ONLY.items():
+        if config.settings()[name] != unused:
+            raise UserError(f"--{name} does not apply with --rl.group; drop it")
+    least = 2 * (context + -context % 128)
+    if 0 < config.data.row < least:
+        raise UserError(f"with --rl.group a row must hold two contexts; try --data.row={least}")
+    budget = config.rl.budget or config.eval.budget or min(4 * context, SPECS["rl.budget"].most)
+    row = config.data.row or max(least, _SHORTEST_ROW)
+    return experiment.with_defaults(
+        {"data.row": row, "data.lanes": 1, "data.block": 1, "rl.budget": budget}
+    )
 
 
 def _listed_needs(blocks: Blocks) -> tuple[_Need, int]:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import NamedTuple
 
 import jax
@@ -26,6 +26,7 @@ from cot_jax.training.checkpoints import Checkpoints, checksum
 from cot_jax.training.experiment import Experiment
 from cot_jax.training.metrics_log import MetricsLog
 from cot_jax.training.progress import Progress
+from cot_jax.training.rollouts import Rollouts
 from cot_jax.training.step import Measures, State
 from cot_jax.training.stopping import StopRequest
 from cot_jax.training.tally import Tally
@@ -104,17 +105,17 @@ class _Run:
 
     def _train(self) -> None:
         config, trainer, first = self._config, self._trainer, self._step + 1
-        blocks = self._experiment.blocks()
         began = time.perf_counter()
         compiled = trainer.lower().compile()
         _logger.info(
-            "%s parameters to train, %d x %d nodes a step, compiled in %.0f s",
+            "%s parameters to train, %d x %d nodes %s, compiled in %.0f s",
             *(f"{size_of(self._state.weights):,}", config.data.batch, config.data.row),
+            "at a time" if config.rl.group else "a step",
             time.perf_counter() - began,
         )
         with (
             StopRequest() as stop,
-            contextlib.closing(feed(blocks, trainer.mesh, self._step)) as batches,
+            contextlib.closing(self._batches()) as batches,
             contextlib.closing(Progress(self._step, config.train.steps)) as bar,
             contextlib.ExitStack() as profiling,
         ):
@@ -140,6 +141,12 @@ class _Run:
         if stop.due():  # It came during the last save.
             raise stop.error(self._step)
 
+    def _batches(self) -> Generator[Batch, None, None]:
+        if not self._config.rl.group:
+            return feed(self._experiment.blocks(), self._trainer.mesh, self._step)
+        rollouts = Rollouts(self._experiment, self._trainer)
+        return rollouts.batches(lambda: self._state.weights | self._frozen, self._step)
+
     def _steps(
         self, compiled: jax.stages.Compiled, batches: Iterator[Batch], stop: StopRequest
     ) -> Iterator[tuple[int, bool]]:
@@ -150,12 +157,12 @@ class _Run:
         config, first = self._config, self._step + 1
         periods = (config.train.log_every, config.checkpoint.every, config.eval.every)
         landmarks = {first, first + _PROFILED_STEPS, config.train.steps}
-        unread: list[tuple[int, Measures, float]] = []
+        unread: list[tuple[int, Measures, float, Mapping[str, float]]] = []
         batch = next(batches)
         began, waited = time.perf_counter(), 0.0
         for step in range(first, config.train.steps + 1):
             self._state, measures = compiled(self._state, batch.rows, self._frozen)
-            unread.append((step, measures, batch.lost))
+            unread.append((step, measures, batch.lost, batch.figures))
             since = time.perf_counter()
             try:
                 batch = next(batches, batch)

@@ -26,6 +26,11 @@ class Progress:
             f"loss {line['loss']:.4f}, {line['tokens_per_second']:,.0f} tokens/s, "
             f"utilisation {line['utilisation']:.0%}, data wait {line['data_wait']:.0%}"
         )
+        if "reward" in line:
+            text = (
+                f"reward {line['reward']:.3f}, entropy {line['entropy']:.3f}, "
+                f"length {line['length']:,.0f}, {line['samples_per_second']:,.1f} samples/s"
+            )
         if line["lost_targets"]:
             text += f", {line['lost_targets']:.1%} of targets lost"
         due = time.monotonic() > self._said + _SECONDS_BETWEEN_LINES or step == self._steps

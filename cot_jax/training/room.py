@@ -1,5 +1,7 @@
 """Lower bounds on the memory that a run needs, held against what the machine has."""
 
+import math
+
 from jax.sharding import Mesh
 
 from cot_jax.evaluation.model import check_slots
@@ -8,12 +10,13 @@ from cot_jax.models.transformer import Transformer
 from cot_jax.pencil.rows import Rows
 from cot_jax.sharding.memory import device_memory, host_memory, require_room
 from cot_jax.training.experiment import Experiment
+from cot_jax.training.step import batch_shape
 
 
 def check_room(experiment: Experiment, mesh: Mesh) -> None:
     """Refuses a fitted experiment whose weights, batch or decoder cannot fit."""
     config, origin, room = experiment.config, experiment.origin, device_memory(mesh.local_devices)
-    model, data = config.model, config.data
+    model, data, rl = config.model, config.data, config.rl
     blueprint = Blueprint(model, len(experiment.vocabulary), network=origin.in_training())
     trained = {name for name in blueprint.learnt() if not origin.is_frozen(name)}
     held = sum(  # What trains has a gradient too.
@@ -26,6 +29,13 @@ def check_room(experiment: Experiment, mesh: Mesh) -> None:
         room,
         "lower --model.width, --model.mlp_width or --model.layers, or raise --mesh.fsdp",
     )
+    if rl.group:
+        require_room(
+            f"the rows for {rl.problems:,} x {rl.group:,} samples of {rl.budget:,} tokens",
+            4 * len(Rows._fields) * math.prod(batch_shape(config)),
+            host_memory(),
+            "lower --rl.problems, --rl.group, --rl.budget or --model.context",
+        )
     require_room(
         f"the data for {data.block:,} steps of {data.batch:,} x {data.row:,} nodes",
         4 * len(Rows._fields) * data.block * data.batch * data.row / config.mesh.hosts,

@@ -1,6 +1,7 @@
 """The PENCIL loss and the train step, compiled once over a mesh."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -63,6 +64,8 @@ class Trainer:
         parts: Parts = Parts(),  # noqa: B008
     ) -> None:
         self.config, self.mesh, self._origin, self._loss = config, mesh, origin, parts.loss
+        self.shape = batch_shape(config)
+        self.parts = config.train.accumulation * self.shape[0] // config.data.batch
         backend = backend or backend_for(config, mesh.local_devices[0])
         self.blueprint = Blueprint(config.model, len(vocabulary), backend, origin.in_training())
         shapes = self.blueprint.shapes()
@@ -86,8 +89,8 @@ class Trainer:
 
     def trace(self) -> jax.stages.Traced:
         """`(state, rows, frozen) -> (state, measures)`, ready to lower. It consumes the state."""
-        shape = (self.config.data.batch, self.config.data.row)
-        field = functools.partial(jax.ShapeDtypeStruct, shape, sharding=row_sharding(self.mesh))
+        sharding = row_sharding(self.mesh)
+        field = functools.partial(jax.ShapeDtypeStruct, self.shape, sharding=sharding)
         outputs = self._shardings, replicated(self.mesh)
         options = compiler_options(self.blueprint.backend.platform, self.mesh)
         step = jax.jit(
@@ -143,13 +146,18 @@ class Trainer:
     ) -> tuple[Weights, tuple[Array, Array]]:
         """(gradients, (loss, token errors)), each a mean over the targets of the whole batch."""
         differentiate = jax.grad(self._summed_loss, has_aux=True)
-        parts = self.config.train.accumulation
+        parts = self.parts
         if parts == 1:
             sums = differentiate(weights, rows, fixed)
         else:
 
             def add_part(sums: Any, part: Rows) -> tuple[Any, None]:
-                return jax.tree.map(jnp.add, sums, differentiate(weights, part, fixed)), None
+                def added() -> Any:
+                    return jax.tree.map(jnp.add, sums, differentiate(weights, part, fixed))
+
+                if not self.config.rl.group:
+                    return added(), None
+                return jax.lax.cond((part.target != NO_TARGET).any(), added, lambda: sums), None
 
             # Part k takes every k-th row, which leaves each row on its device.
             split = jax.tree.map(lambda x: x.reshape(-1, parts, x.shape[1]).swapaxes(0, 1), rows)
@@ -167,6 +175,17 @@ class Trainer:
         measures = Measures(loss, errors, *norms, cost(rows), attention_flops(rows.nodes))
         after = State(state.step + 1, state.weights | learnt, optimizer)
         return jax.tree.map(lambda new, old: new.astype(old.dtype), after, state), measures
+
+
+def batch_shape(config: Config) -> tuple[int, int]:
+    """A step's rows and their length.
+
+    Samples get room for all of them to run to their limits twice over, for what is encoded again.
+    They are computed `data.batch` rows at a time, and rows that stay empty are skipped.
+    """
+    data, rl = config.data, config.rl
+    nodes = 2 * rl.problems * rl.group * (config.model.context + rl.budget)
+    return data.batch * max(math.ceil(nodes / (data.batch * data.row)), 1), data.row
 
 
 def _placed(shapes: Any, mesh: Mesh) -> Any:

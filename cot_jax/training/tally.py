@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from cot_jax.errors import UserError
@@ -20,6 +21,8 @@ class Sums:
     attention_flops: float = 0.0
     seconds: float = 0.0  # Without compiling, saving and evaluating.
     waited: float = 0.0
+    steps: int = 0
+    figures: dict[str, float] = dataclasses.field(default_factory=dict)  # The batches' own.
 
 
 class Tally:
@@ -34,7 +37,7 @@ class Tally:
         """What `__init__` needs to carry on."""
         return {"run": dataclasses.asdict(self.run), "recent": dataclasses.asdict(self._recent)}
 
-    def add(self, step: int, measures: Measures, lost: float) -> None:
+    def add(self, step: int, measures: Measures, lost: float, figures: Mapping[str, float]) -> None:
         """Counts a step, and stops the run if it went wrong."""
         if not math.isfinite(float(measures.loss) + float(measures.weight_norm)):
             raise UserError(
@@ -49,6 +52,9 @@ class Tally:
             sums.lost_targets += targets * lost
             sums.flops += self._trainer.flops(targets, float(measures.cost.keys))
             sums.attention_flops += float(measures.attention_flops)
+            sums.steps += 1
+            for name, value in figures.items():
+                sums.figures[name] = sums.figures.get(name, 0.0) + value
 
     def spend(self, seconds: float, waited: float) -> None:
         """Counts training time, of which `waited` went on waiting for data."""
@@ -72,4 +78,4 @@ class Tally:
             "flops": self.run.flops,
             "attention_flops": self.run.attention_flops,
             "seconds": self.run.seconds,
-        }
+        } | {name: total / recent.steps for name, total in recent.figures.items()}

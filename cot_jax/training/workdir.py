@@ -26,7 +26,7 @@ COMMIT_FILE = "commit_success.txt"
 """What Orbax writes last in a step's folder."""
 
 _NUMBER = int | float
-_FITTED = ("data.row", "data.lanes", "data.block")
+_FITTED = ("data.row", "data.lanes", "data.block", "rl.budget")
 _MAY_GROW = ("train.steps", "model.context", "data.row", "data.block")
 _VERSIONED = ("cot-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 

@@ -112,7 +112,7 @@ def test_a_plan_has_the_users_names_and_is_measured():
         *("(unstack c a)", "(put-down c)", "(pick-up b)"),
         *("(stack b c)", "(pick-up a)", "(stack a b)"),
     ]
-    assert TASK.measure(world, [*example.answer] * 2) == {"length_over_shortest": 2}
+    assert TASK.measures_of(world, [*example.answer] * 2) == {"length_over_shortest": 2}
     assert not example.verdict("unsolvable")
     assert example.answer_in(["plan", "pick-up", "b4", "end"]) is None
 

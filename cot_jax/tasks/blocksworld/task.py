@@ -65,7 +65,7 @@ class Blocksworld(Task[World, Plan]):
     def accepts_answer(self, problem: World, answer: Plan) -> bool:
         return is_valid(problem, answer) if isinstance(answer, list) else not has_plan(problem)
 
-    def measure(self, problem: World, answer: Plan) -> dict[str, float]:
+    def measures_of(self, problem: World, answer: Plan) -> dict[str, float]:
         fewest = isinstance(answer, list) and shortest(problem)
         return {"length_over_shortest": len(answer) / fewest} if fewest else {}
 
