@@ -6,13 +6,13 @@ down. Each is a call that leaves the new counts of its path, so a node's latest 
 """
 
 import dataclasses
-from collections.abc import Callable
 
 from cot_jax.pencil.trace import Trace
 from cot_jax.tasks.connect4.board import NAMES, Board
 from cot_jax.tasks.connect4.lines import listings, open_token
 
 WORDS = "new yes no xwins owins draw last play +0 +1 +2"
+RANKS = ("worse", "best")
 DIE = (0, 7, 5, 2, 10, 3, 9, 4, 11, 1, 6, 8)
 """The rolls of a playout, in a ring. The simulation's number says where in it to start."""
 
@@ -43,7 +43,7 @@ class Search:
 
     def __init__(self, board: Board, trace: Trace) -> None:
         self._start, self._trace, self._lists = board, trace, listings(board)
-        self._nodes = {0: _Node(0)}
+        self._root = _Node(0)
         self._board, self._stones = board, set[str]()  # In the simulation under way.
 
     def choose(self, simulations: int) -> int:
@@ -51,10 +51,9 @@ class Search:
         with self._trace.call() as frame:
             for number in range(simulations, 0, -1):
                 self._simulate(number)
-            self._trace.extend(("last",))
-            self._board, root = self._start, self._nodes[0]
-            self._list_children(root, lambda child: child.visits)
-            best = max(root.children.values(), key=lambda child: child.visits)
+            self._board = self._start
+            self._trace.extend(("last", open_token(self._start.columns())))
+            best = self._select(self._root, 1, 0)
             frame.answer("play", f"col{best.column}")
         return best.column
 
@@ -62,7 +61,7 @@ class Search:
         self._board, self._stones = self._start, set()
         with self._trace.call() as frame:
             self._trace.extend((f"sim{number}", open_token(self._start.columns())))
-            path, result = [self._nodes[0]], ""
+            path, result = [self._root], ""
             while not result and path[-1].number != number:
                 path.append(self._select(path[-1], len(path), number))
                 result = self._play(path[-1].column)
@@ -76,25 +75,25 @@ class Search:
             frame.answer(*(token for entry in news for token in entry), f"sim{number}")
 
     def _select(self, node: _Node, depth: int, number: int) -> _Node:
-        """The first move that is untried, as a new node, or else the child with the best bound."""
+        """The first move that is untried, as a new node, or else the child with the best bound.
+
+        After the last simulation, `number` is 0, and it is the child with the most visits.
+        """
         with self._trace.call() as frame:
-            if untried := self._list_children(node, _bound):
-                chosen = _Node(number, node.number, untried)
-                self._nodes[number] = node.children[untried] = chosen
-            else:
-                chosen = max(node.children.values(), key=_bound)
+            chosen, highest = node, -1
+            for column in self._board.columns():
+                self._trace.extend((f"^{node.number}", f"col{column}"))
+                if not (child := node.children.get(column)):
+                    self._trace.extend(("new",))
+                    if number:
+                        chosen = node.children[column] = _Node(number, node.number, column)
+                    break
+                score = _bound(child) if number else child.visits
+                self._trace.extend((*child.counts(), f"s{score}", RANKS[score > highest]))
+                if score > highest:
+                    chosen, highest = child, score
             frame.answer(f"d{depth}", f"n{chosen.number}", f"col{chosen.column}")
         return chosen
-
-    def _list_children(self, node: _Node, score: Callable[[_Node], int]) -> int:
-        """Writes each with its score, as far as an untried column, which it gives."""
-        for column in self._board.columns():
-            self._trace.extend((f"^{node.number}", f"col{column}"))
-            if not (child := node.children.get(column)):
-                self._trace.extend(("new",))
-                return column
-            self._trace.extend((*child.counts(), f"s{score(child)}"))
-        return 0
 
     def _play(self, column: int) -> str:
         """Drops a stone. Writes the game's result, which it gives, or else the open columns."""

@@ -19,7 +19,7 @@ from cot_jax.tasks.connect4.board import (
     cell,
     read_board,
 )
-from cot_jax.tasks.connect4.mcts import DIE, WORDS, Search
+from cot_jax.tasks.connect4.mcts import DIE, RANKS, WORDS, Search
 from cot_jax.tasks.options import Option, Share
 from cot_jax.tasks.task import Task, counts
 
@@ -89,6 +89,7 @@ class Connect4(Task[Position, int]):
             ("#", _LABELS),
         ):
             yield from (f"{kind}{k}" for kind in kinds.split() for k in range(last + 1))
+        yield from RANKS
 
     def canonical(self, problem: Position) -> str:
         return str(tuple(problem.board))
