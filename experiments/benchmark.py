@@ -77,6 +77,7 @@ def measure(options: Options) -> dict[str, Any]:
     parts["decode"], parts["baseline_decode"] = _apart("ours.decoding baseline.decoding", plan)
     parts["pipeline"], parts["lazy_frames"] = _apart("data.pipeline data.lazy_frames", plan)
     [parts["attention"]] = _apart("attention.row_scaling", plan)
+    [parts["rl"]] = _apart("policy.steps", plan)
     learning = {}
     if options["time_to_accuracy"]:
         [parts["time_to_accuracy"]] = _apart("learning.time_to_accuracy", plan)
@@ -105,6 +106,8 @@ def measure(options: Options) -> dict[str, Any]:
         "attention_row_scaling": long / short,
         "pipeline_worst_tokens_per_second": min(parts["pipeline"].values()),
         "lazy_frames_scaling": lazy["qbf20_seconds"] / lazy["qbf10_seconds"],
+        "rl_samples_per_second": parts["rl"]["samples_per_second"],
+        "rl_host_share": parts["rl"]["host_share"],
         **learning,
         **parts,
         "seconds": time.perf_counter() - began,

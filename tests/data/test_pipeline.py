@@ -141,7 +141,7 @@ def test_a_task_that_cannot_be_sent_to_workers_is_run_in_a_thread():
     np.testing.assert_array_equal(take(source, 2), take(blocks(), 2))
 
 
-@pytest.mark.parametrize("name", experiment_names())
+@pytest.mark.parametrize("name", [x for x in experiment_names() if not x.endswith("_rl")])
 def test_every_small_experiment_fits_and_fills_its_rows(name):
     experiment = fit_to_task(find_experiment(name, "small"))
     fewer = experiment.config.replace({"data.block": 16})

@@ -7,6 +7,7 @@ import statistics
 
 import pytest
 
+import cot_jax
 from cot_jax.config.schema import TaskConfig
 from cot_jax.errors import InputError
 from cot_jax.pencil.rule import longest_context
@@ -96,3 +97,9 @@ def test_a_position_is_read_as_it_is_typed():
 def test_a_mistake_is_named(text, cause):
     with pytest.raises(InputError, match=cause):
         read_board(text)
+
+
+def test_a_prompt_is_refused_as_it_does_not_tell_the_board():
+    prompt = cot_jax.trace("connect4", "1771566235267323226611533744443277511").prompt
+    with pytest.raises(cot_jax.UserError, match="give the columns played"):
+        cot_jax.trace("connect4", " ".join(prompt))

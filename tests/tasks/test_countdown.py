@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import pytest
 
+import cot_jax
 from cot_jax.config.schema import TaskConfig
 from cot_jax.errors import InputError
 from cot_jax.pencil.trace import Trace
@@ -45,6 +46,15 @@ def test_the_exact_search_finds_what_brute_force_does(size, count):
         found = expression_for(puzzle)
         assert bool(found) == (puzzle.target in reachable(list(map(Fraction, puzzle.numbers))))
         assert is_solution(puzzle, found or "unsolvable")
+
+
+def test_a_hasty_search_skips_branches_and_still_finds_every_solution():
+    task = cot_jax.load_experiment("countdown_pencil", {"task.options": "hasty=1"}).task
+    examples = [Example.of(task, puzzle).solved() for puzzle in drawn(4, 60, 30)]
+    assert all(example.verdict(example.answer) for example in examples)
+    assert sum("skip" in example.trace for example in examples) > 30
+    assert any("again" in x.trace and x.answer != "unsolvable" for x in examples)
+    assert all(Example.of(task, x.problem).solved().trace == x.trace for x in examples)
 
 
 @pytest.mark.parametrize(
