@@ -1,7 +1,7 @@
 """`countdown_rl`: the bundled model learns which branches to skip when tokens are short."""
 
-_SHARED = {"task.name": "countdown", "task.size": "4", "task.options": "hasty=0.6"}
-_SHARED |= {"train.init_from": "countdown", "rl.group": 8, "model.context": 384}
+_SHARED = {"task.name": "countdown", "task.size": "4", "task.options": "hasty=0.6", "rl.group": 8}
+_SHARED |= {"train.init_from": "countdown", "model.context": 384}
 _SHARED |= {"eval.budget": 400, "eval.count": 1000}
 
 SETTINGS = {

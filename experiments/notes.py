@@ -1,7 +1,7 @@
 """A task whose teacher keeps more than it needs: `--exp=experiments/notes.py`.
 
-A program adds and subtracts digits, modulo 10. Each line is a call, and only its result is ever used
-again. But the teacher's summary also keeps each piece of the working, four times out of five.
+A program adds and subtracts digits, modulo 10. Each line is a call, and only its result is ever
+used again. But the teacher's summary also keeps each piece of the working, four times out of five.
 """
 
 import random

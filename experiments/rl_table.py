@@ -18,7 +18,8 @@ from cot_jax.evaluation.evaluate import unseen
 from cot_jax.evaluation.model import Model
 from cot_jax.pencil.rule import longest_context
 
-Settings = Results = dict[str, Any]
+Settings = dict[str, Any]
+Results = dict[str, Any]
 
 SEEDS = (0, 1, 2)
 _HELD_OUT = {"eval.count": 1000, "seed": 100}
@@ -91,18 +92,19 @@ def countdown(top: Path) -> Results:
         for options in ("hasty=0", "hasty=1")
     }
     start = cot_jax.load_model("countdown")
-    runs = ("countdown_rl", {}), ("countdown_pencil", control)
-    return {"teachers": teachers} | compare(start, *runs, test, top)
+    compared = compare(start, ("countdown_rl", {}), ("countdown_pencil", control), test, top)
+    return {"teachers": teachers} | compared
 
 
 def notes(top: Path) -> Results:
     """Learn what to keep. The reward is for right answers alone, in a context that is too small."""
     start, _ = _train(_NOTES, {}, top / "start")
     tight = {"model.context": 88, "eval.budget": 256}
-    test, warm = _HELD_OUT | tight, {"train.init_from": top / "start"}
+    test = _HELD_OUT | tight
+    warm: Settings = {"train.init_from": top / "start"}
+    warm |= {"train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
     rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 100}
-    rl |= {"train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
-    control = warm | {"train.curriculum": 0, "train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
+    control = warm | {"train.curriculum": 0}
     teachers = {
         options: teacher(_NOTES, test | {"task.options": options})
         for options in ("needless=0.8", "needless=0")

@@ -11,7 +11,9 @@ from cot_jax.tasks.registry import TASKS
 from tests.runs import STORED
 
 FEW = {"qbf": "3", "sat": "3", "sat20": "6", "arithmetic": "3", "einstein": "3", "knapsack": "4"}
-FEW |= {"hanoi": "9"}
+FEW |= {"hanoi": "9", "blocksworld": "5", "countdown": "3", "connect4": "4"}
+PLAIN = {"arithmetic": "digits=1,other_shapes=0,close=0,patterns=0"}
+PLAIN |= {"connect4": "simulations=8,fewer=0,decisive=1"}
 
 
 def test_every_task_has_a_model():
@@ -38,8 +40,7 @@ def test_a_model_is_small_and_its_card_gives_the_commands_that_make_it(name):
 @pytest.mark.parametrize("name", FEW)
 def test_a_model_solves_unseen_problems_token_for_token(name):
     model = cot_jax.load_model(name)
-    one_digit = {"task.options": "digits=1,other_shapes=0,close=0,patterns=0"}
-    plain = one_digit if name == "arithmetic" else {}
+    plain = {"task.options": PLAIN[name]} if name in PLAIN else {}
     scores = cot_jax.evaluate(model, {"task.size": FEW[name], "eval.count": 8} | plain)
     assert min(scores["accuracy"], scores["exact_trace"]) >= 7 / 8
 
@@ -67,5 +68,5 @@ def test_a_workdir_comes_before_the_bundled_model_of_its_name(tmp_path, monkeypa
     (tmp_path / "sat").mkdir()  # A folder of formulas, say.
     assert cot_jax.load_model("sat").task.config.name == "sat"
     (tmp_path / "sat" / "config.json").touch()  # A run that has saved nothing yet.
-    with pytest.raises(cot_jax.UserError, match=r"no model in sat.*one of arithmetic, einstein"):
+    with pytest.raises(cot_jax.UserError, match=r"no model in sat.*one of arithmetic, blocksworld"):
         cot_jax.load_model("sat")

@@ -43,6 +43,6 @@ def spell(board: Board, simulations: int) -> Iterator[str]:
         for label, rest in enumerate([*rests, []], first_label):
             yield from (f"#{label}", *rest)
     for column in board.columns():  # Its highest stone.
-        letter, row = NAMES[board.free(column)]
-        yield f"{letter}{int(row) - 1}"
+        free = NAMES[board.free(column)]
+        yield f"{free[0]}{int(free[1:]) - 1}"
     yield from (open_token(board.columns()), f"sim{simulations}")

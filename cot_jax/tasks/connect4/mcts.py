@@ -1,8 +1,8 @@
 """The teacher: Monte Carlo tree search, with the tree's table in the context.
 
 `^9 col5 n7 v3 w4` says that from node 9, column 5 leads to the node which simulation 7 made, with 3
-visits and 4 points. A win is 2 points for the player who moved there, and a draw 1. Simulations count
-down. Each is a call that leaves the new counts of its path, so a node's latest entry holds.
+visits and 4 points. A win is 2 points for the player who moved there, and a draw 1. Simulations
+count down. Each is a call that leaves the new counts of its path, so a node's latest entry holds.
 """
 
 import dataclasses
