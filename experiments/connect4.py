@@ -1,7 +1,7 @@
 """Tree search: `connect4_pencil`, `connect4_cot` and `connect4_direct`."""
 
-_SHARED = {"task.name": "connect4", "task.size": "1-14", "task.options": "fewer=1", "data.row": 4096}
-_SHARED |= {"model.conv": 7, "model.rope_base": 1e6, "train.curriculum": 0.15}
+_SHARED = {"task.name": "connect4", "task.size": "1-14", "data.row": 4096, "train.curriculum": 0.15}
+_SHARED |= {"task.options": "fewer=1", "model.conv": 7, "model.rope_base": 1e6}
 
 SETTINGS = {
     "small": _SHARED
