@@ -67,7 +67,8 @@ def compile_for(experiment: Experiment, accelerator: Accelerator) -> Compilation
     _logger.info("compiling the decode loop")
     # Each host decodes its share of the problems on its own chips.
     own = devices[: accelerator.chips // accelerator.hosts]
-    problems = math.ceil(config.eval.count / accelerator.hosts)
+    attempts = max(config.eval.count, config.rl.problems * config.rl.group)
+    problems = math.ceil(attempts / accelerator.hosts)
     decoder = decoder_for(config, vocabulary.markers, own, problems)
     merged = Blueprint(config.model, len(vocabulary), backend, experiment.origin.network)
     loop = decoder.trace(Predictor(merged, merged.shapes())).lower()

@@ -100,6 +100,8 @@ def _at_scale(
             given[name] = _anchored(path, bundled=name == "train.init_from")
     # What a built-in experiment sets is a default, which a later release may tune.
     chosen = settings if definition.built_in else given
+    if "train.init_from" in own and "model.context" in own:  # Or its start's would replace it.
+        chosen = {"model.context": own["model.context"], **chosen}
     recipe, named = RECIPES[scale], {"task.name": own_task.__name__} if own_task else {}
     if isinstance(pretrained := given.get("model.pretrained"), str | os.PathLike) and pretrained:
         recipe = tuning_recipe(scale, given.get("train.tune", "full"))

@@ -57,6 +57,7 @@ def policy_recipe(scale: str) -> dict[str, Any]:
         "train.steps": 200,
         "train.learning_rate": 3e-4 if scale == "small" else 3e-5,
         "train.muon_rate": 3e-4,
+        "train.marker_rate": 3e-4,
         "train.warmup": 5,
         "train.decay": 0.5,
         "train.weight_decay": 0.0,

@@ -17,8 +17,9 @@ from cot_jax.tasks.streaming import is_long
 def admit(model: Model, config: Config, example: Example, whole_trace: bool) -> tuple[Example, str]:
     """The example solved and in the model's tokens, and why it is out of range, if it is.
 
-    The context must hold the prompt, or with `whole_trace` all that the teacher needs. A user's
-    prompt that is out of range is not solved, as that may take long.
+    The context must hold the prompt, or with `whole_trace` all that the teacher needs, unless the
+    model has learnt from its own samples. A user's prompt that is out of range is not solved, as
+    that may take long.
     """
     vocabulary = model.export.vocabulary
     if is_long(example.task, example.problem):
@@ -44,7 +45,8 @@ def _beyond(model: Model, config: Config, example: Example, whole_trace: bool) -
         vocabulary.encode(trace)
     except UnknownTokenError as error:
         return _past_its_tokens(model, example) or _with_size(model, example, str(error))
-    needed = longest_context(example.prompt, trace if whole_trace else (), mode.erases)
+    follows_teacher = whole_trace and not model.export.config.rl.group
+    needed = longest_context(example.prompt, trace if follows_teacher else (), mode.erases)
     if needed > config.model.context:
         cause = (
             f"it needs a context of {needed} tokens, and this model's is {config.model.context}; "

@@ -30,7 +30,7 @@ _FINGERPRINT = "<fingerprint>"  # Beside the weights, so that the two are replac
 class Export(NamedTuple):
     """A trained model. Its folder names a user's task and network, but never code to run."""
 
-    config: Config  # Only the mode, the task and the model are stored.
+    config: Config  # Only the mode, the task, the model and `rl.group` are stored.
     own_task: bool  # Whether the task is a user's own.
     vocabulary: Vocabulary
     weights: Weights
@@ -59,6 +59,8 @@ def save_export(folder: epath.Path, export: Export) -> None:
         "own_network": export.network.__name__ if own else None,
         "vocabulary": export.vocabulary.store(folder),
     }
+    if export.config.rl.group:
+        about["rl_group"] = export.config.rl.group
     stored.write_json(folder / "model.json", about)
 
 
@@ -89,8 +91,9 @@ def load_export(folder: epath.Path, network: type[Network] | None = None) -> Exp
     about = stored.check_version(stored.read_json(path), path, own_network=str | None, **kinds)
     settings = {f"model.{name}": value for name, value in about["architecture"].items()}
     settings |= {f"task.{name}": value for name, value in about["task"].items()}
+    settings |= {"mode": about["mode"], "rl.group": about.get("rl_group", 0)}
     try:
-        config = Config().replace(settings | {"mode": about["mode"]})
+        config = Config().replace(settings)
     except UserError as error:
         raise UserError(f"{path} cannot be used: {error}") from None
     export = Export(config, about["own_task"], _vocabulary(about, path), {})

@@ -43,18 +43,21 @@ def run_figure(name: str, lines: Lines) -> bytes:
 
 
 def sweep_figure(runs: Mapping[str, Lines], scores: Mapping[str, Mapping[str, Any]]) -> bytes:
-    """A PNG of every point's loss, and the accuracy of those that have finished."""
+    """A PNG of every point's loss or reward, and the accuracy of those that have finished."""
     figure = Figure(figsize=(12, max(4, 1 + 0.3 * len(runs))), layout="constrained")
-    losses, bars = figure.subplots(1, 2)
+    curves, bars = figure.subplots(1, 2)
+    title, key, scale = "Loss (nats a token)", "loss", "log"
+    if any("reward" in line for lines in runs.values() for line in lines):
+        title, key, scale = "Reward", "reward", "linear"
     for place, (name, lines) in enumerate(runs.items()):
-        [curve] = losses.plot(*_series(lines, "tokens", "loss", "log"))
+        [curve] = curves.plot(*_series(lines, "tokens", key, scale))
         if name in scores:
             accuracy, (low, high) = scores[name]["accuracy"], scores[name]["accuracy_interval"]
             spread = [[accuracy - low], [high - accuracy]]
             bars.barh(place, accuracy, xerr=spread, color=curve.get_color())
             if (majority := scores[name]["majority_baseline"]) is not None:
                 bars.plot(majority, place, "k|", markersize=14)
-    losses.set(title="Loss (nats a token)", xlabel="target tokens", yscale="log")
+    curves.set(title=title, xlabel="target tokens", yscale=scale)
     bars.set(title="Accuracy, its 95% interval, and the majority baseline (|)", xlim=(0, 1.02))
     bars.set_yticks(range(len(runs)), list(runs), **_PLAIN)
     bars.invert_yaxis()

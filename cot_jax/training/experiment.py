@@ -88,6 +88,8 @@ class Experiment:
 
     def _replaced(self, settings: Mapping[str, Any]) -> "Experiment":
         config = self.config.replace(settings)
+        if bool(config.rl.group) != bool(self.config.rl.group):
+            raise UserError("other settings follow from rl.group; give it to load_experiment")
         if config.model.pretrained or self.config.model.pretrained:
             was, now = self.config.settings(), config.settings()
             for name in settings:

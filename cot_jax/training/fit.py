@@ -106,17 +106,16 @@ def _fit_to_samples(experiment: Experiment) -> Experiment:
         raise UserError("--rl.group needs a trained model to start from; give --train.init_from")
     if experiment.parts.source:
         raise UserError("with --rl.group the model's own samples are the source; leave out yours")
-    for name, unused in TEACHER_ONLY.items():
-        if config.settings()[name] != unused:
+    for name, off in TEACHER_ONLY.items():
+        if config.settings()[name] != off:
             raise UserError(f"--{name} does not apply with --rl.group; drop it")
     least = 2 * (context + -context % 128)
     if 0 < config.data.row < least:
         raise UserError(f"with --rl.group a row must hold two contexts; try --data.row={least}")
-    budget = config.rl.budget or config.eval.budget or min(4 * context, SPECS["rl.budget"].most)
+    budget = config.rl.budget or min(config.eval.budget or 4 * context, SPECS["rl.budget"].most)
     row = config.data.row or max(least, _SHORTEST_ROW)
-    return experiment.with_defaults(
-        {"data.row": row, "data.lanes": 1, "data.block": 1, "rl.budget": budget}
-    )
+    unused = {"data.lanes": config.data.lanes or 1, "data.block": config.data.block or 1}
+    return experiment.with_defaults({"data.row": row, "rl.budget": budget} | unused)
 
 
 def _listed_needs(blocks: Blocks) -> tuple[_Need, int]:

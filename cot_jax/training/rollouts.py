@@ -5,6 +5,7 @@ The loss is the usual one. With these weights, its gradient is the group-relativ
 
 import dataclasses
 import itertools
+import logging
 import math
 import numbers
 import time
@@ -32,6 +33,8 @@ from cot_jax.tasks.task import defines
 from cot_jax.training.experiment import Experiment
 from cot_jax.training.step import Trainer
 
+_logger = logging.getLogger(__name__)
+_IDLE_STEPS = 10  # In a row without an advantage, before a warning.
 _DRAWS = len(SPLITS) + 2  # The random stream after that of sampled frames.
 
 
@@ -65,10 +68,11 @@ class Rollouts:
     def __init__(self, experiment: Experiment, trainer: Trainer) -> None:
         self._experiment, self._trainer, self._config = experiment, trainer, experiment.config
         self._gather = jax.jit(lambda weights: weights, out_shardings=replicated(trainer.mesh))
+        self._network = trainer.blueprint.network  # Another object would be compiled anew.
 
     def batches(self, weights: Callable[[], Weights], start: int) -> Generator[Batch, None, None]:
         """From step `start` on. `weights` is asked when a batch is, and gives the newest."""
-        trained_since = time.perf_counter()
+        trained_since, idle = time.perf_counter(), 0
         for step in range(start, self._config.train.steps):
             newest = jax.block_until_ready(weights())
             began = time.perf_counter()
@@ -80,7 +84,15 @@ class Rollouts:
             speed["sampling_share"] = sampling / seconds
             speed["data_wait"] = (now - began - sampling) / seconds
             trained_since = now
-            yield Batch(rows, lost, _figures(rollouts) | speed)
+            figures = _figures(rollouts, self._config.rl.group)
+            if (idle := 0 if figures["learnt_from"] else idle + 1) == _IDLE_STEPS:
+                _logger.warning(
+                    "warning: for %d steps no sample did better than others of its problem, so "
+                    "nothing was learnt; %.0f%% are right, and %.0f%% reach --rl.budget or "
+                    "--model.context",
+                    *(idle, 100 * figures["solved"], 100 * figures["unfinished"]),
+                )
+            yield Batch(rows, lost, figures | speed)
 
     def sample(self, weights: Weights, step: int) -> tuple[list[Rollout], float]:
         """Every host's samples for a step, in order, and the seconds of this one's decoder."""
@@ -88,8 +100,7 @@ class Rollouts:
         settings = {"eval.samples": rl.group, "eval.budget": rl.budget, "eval.top_k": 0}
         settings |= {"eval.temperature": 1, "seed": seeded(seed, _DRAWS, step).getrandbits(32)}
         local = jax.tree.map(lambda x: x.addressable_data(0), self._gather(weights))
-        network = experiment.origin.in_training()
-        export = Export(self._config, False, experiment.vocabulary, local, network)  # type: ignore[arg-type]
+        export = Export(self._config, False, experiment.vocabulary, local, self._network)  # type: ignore[arg-type]
         drawn = enumerate(map(_untaught, problems(experiment.task, "train", seed, step)))
         own = list(itertools.islice(drawn, jax.process_index(), rl.problems, jax.process_count()))
         runner = Runner(Model(export, experiment.task), self._config.replace(settings), len(own))
@@ -145,7 +156,7 @@ def _untaught(example: Example) -> Example:
     return dataclasses.replace(example, is_solved=defines(example.task, "accepts_answer"))
 
 
-def _figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
+def _figures(rollouts: Sequence[Rollout], group: int) -> dict[str, float]:
     statuses = np.array([rollout.status for rollout in rollouts])
     if all(statuses == "out_of_range"):
         raise UserError(
@@ -157,6 +168,7 @@ def _figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
         "solved": [rollout.correct for rollout in rollouts],
         "length": [len(rollout.trace) for rollout in rollouts],
         "context": [rollout.context for rollout in rollouts],
+        "learnt_from": advantages(rollouts, group) != 0,
         "malformed": statuses == "malformed",
         "unfinished": np.isin(statuses, ("budget", "context_overflow", "out_of_range")),
     }

@@ -170,6 +170,8 @@ class Trainer:
         learnt = self._of_learnt(state.weights)
         gradients, (loss, errors) = self.gradients(learnt, rows, state.weights | frozen)
         updates, optimizer = self._optimizer.update(gradients, state.optimizer, learnt)
+        if self.config.rl.group:  # Muon would make a full step of any momentum that is left.
+            updates = optax.tree.scale((rows.target != NO_TARGET).any(), updates)
         learnt = optax.apply_updates(learnt, updates)
         norms = optax.tree.norm(gradients), optax.tree.norm(learnt)
         measures = Measures(loss, errors, *norms, cost(rows), attention_flops(rows.nodes))

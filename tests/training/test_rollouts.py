@@ -1,5 +1,6 @@
 """Reinforcement learning: its rows and its gradient against plain twins, and whole runs."""
 
+import itertools
 import os
 import signal
 import socket
@@ -39,6 +40,9 @@ class Echo(cot_jax.Task):
 
     def accepts_answer(self, problem, answer):
         return answer == problem[0]
+
+    def parse(self, text):
+        return text
 
     def vocabulary(self):
         return ["a", "b", *map(str, range(40))]
@@ -150,6 +154,41 @@ def test_the_reward_rises_past_the_teachers(start, tmp_path):
     assert curve[0]["malformed"] > curve[-1]["malformed"]
     assert curve[0]["entropy"] > curve[-1]["entropy"]
     assert (tmp_path / "curves.png").exists()
+    # The teacher's trace needs more than this, but the model is no longer bound to that.
+    tight, given = {"model.context": 6}, "a 1"
+    before, after = (cot_jax.load_model(x, file) for x in (rl["train.init_from"], tmp_path))
+    assert cot_jax.solve(before, given, tight).status == "out_of_range"
+    assert cot_jax.solve(after, given, tight).status != "out_of_range"
+
+
+def test_steps_without_an_advantage_leave_the_weights_alone(start, tmp_path, caplog):
+    file, rl = start
+    calls = itertools.count()
+
+    class Echo(cot_jax.load_experiment(file).parts.task):
+        def reward_for(self, problem, answer, is_right, trace):
+            return next(calls) == 0
+
+    settings = rl | {"data.lanes": 2}
+    experiment = cot_jax.load_experiment(file, settings, parts=cot_jax.Parts(task=Echo))
+    sixth = cot_jax.train(experiment.replace({"train.steps": 6}), tmp_path).model.export.weights
+    assert "nothing was learnt" not in caplog.text
+    later = cot_jax.train(experiment.replace({"train.steps": 17}), tmp_path).model.export.weights
+    assert caplog.text.count("nothing was learnt") == 1
+    assert [x["learnt_from"] > 0 for x in lines(tmp_path)][:3] == [True, False, False]
+    np.testing.assert_equal(later, sixth)
+
+
+@pytest.mark.parametrize("scale", ["small", "paper"])
+def test_countdown_rl_starts_from_the_bundled_model_in_its_own_context(scale):
+    config = fit_to_task(cot_jax.load_experiment("countdown_rl", scale=scale)).config
+    assert config.model.width == cot_jax.load_model("countdown").export.config.model.width
+    assert config.model.context < config.rl.budget == config.eval.budget
+
+
+def test_replace_cannot_turn_it_on_without_its_rates():
+    with pytest.raises(cot_jax.UserError, match="give it to load_experiment"):
+        cot_jax.load_experiment("qbf_pencil").replace({"rl.group": 8})
 
 
 def flagged(start):

@@ -81,6 +81,7 @@ def _sweep(options: Options, runs: list[Point], workdir: str) -> int:
 def _on_cloud(options: Options, runs: list[Point]) -> int:
     """Checks what can be checked here, before anything is billed."""
     from cot_jax.api.experiments import find_experiment
+    from cot_jax.models.export import bundled_names
     from cot_jax.sharding.mesh import check_division
     from cot_jax.training.fit import check_reading, fit_to_task
 
@@ -91,7 +92,8 @@ def _on_cloud(options: Options, runs: list[Point]) -> int:
         experiment = find_experiment(point.experiment, scale, point.settings, point.defaults)
         experiment = experiment.warmed()
         check_division(experiment.config, chips)
-        if experiment.start and "train.init_from" not in point.settings:
+        is_installed = experiment.config.train.init_from in bundled_names()
+        if experiment.start and "train.init_from" not in point.settings and not is_installed:
             raise UserError(
                 "--tpu sends the model that a flag names; give --train.init_from as one"
             )
