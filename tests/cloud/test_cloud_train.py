@@ -23,6 +23,11 @@ def test_settings_reach_the_tpu_at_the_paper_scale(dry_run):
     assert {*QBF, "--sweep=seed=1,2", "--sweep_index=1", "--scale=paper"} <= set(start.split())
 
 
+def test_an_experiment_may_start_from_a_bundled_model(dry_run):
+    result = dry_run("--exp=countdown_rl")
+    assert result.code == 0, result.err
+
+
 def test_a_named_sweep_reaches_the_tpu_as_a_command_that_it_accepts(dry_run):
     sweeps = ["accuracy", "exp=qbf_pencil", "task.size=3"]
     result = dry_run(*(f"--sweep={sweep}" for sweep in sweeps))
