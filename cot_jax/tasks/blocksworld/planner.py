@@ -11,7 +11,7 @@ from cot_jax.pencil.trace import Trace
 from cot_jax.tasks.blocksworld.world import AIR, TABLE, UNSOLVABLE, World
 
 WORDS = (
-    "blocks holding goal table any ok twice taken cycle free wanted done covered ready wait stuck "
+    "blocks holding goal table any ok twice taken cycle done covered ready wait stuck "
     f"plan end pick-up put-down stack unstack {UNSOLVABLE} {AIR}: check{AIR}"
 )
 KINDS = (
@@ -56,14 +56,12 @@ class Planner:
     def plan(self) -> list[str] | None:
         """The tokens of its actions, or None if there is no plan."""
         with self._trace.call() as frame:
-            is_possible = self._has_no_clash() and self._has_no_cycle()
-            frame.answer("plan" if is_possible else UNSOLVABLE)
-        if not is_possible:
-            return None
-        with self._trace.call() as frame:
+            if not (self._has_no_clash() and self._has_no_cycle()):
+                frame.answer(UNSOLVABLE)
+                return None
             self._mark()
             actions = ["put-down", f"b{self._world.held}"] if self._world.held else []
-            frame.tail_call(*self._state(), keep=actions)
+            frame.tail_call(*self._state(), keep=["plan", *actions])
             while move := self._move():
                 frame.tail_call(*self._state(), keep=move)
                 actions += move
@@ -96,7 +94,11 @@ class Planner:
         return True
 
     def _mark(self) -> None:
-        """Finds the blocks that are set from the start."""
+        """Finds the blocks that are set from the start.
+
+        Whether a support is wanted is asked as the check asked it. In words of its own, a model
+        meets the question too seldom to learn it.
+        """
         wanted = {support for _, support in self._world.goals} - {TABLE}
         for block in (block for tower in self._world.towers() for block in tower):
             support, wish = self._below[block], self._wish.get(block)
@@ -104,7 +106,7 @@ class Planner:
             if support in self._set:
                 self._write(_place("to", wish))
                 if wish is None:
-                    self._write("wanted" if support in wanted else "free")
+                    self._write(_place("need", support), "taken" if support in wanted else "ok")
                 if wish == support or (wish is None and support not in wanted):
                     self._set.add(block)
             self._write(self._status(block))

@@ -18,19 +18,16 @@ from cot_jax.tasks.blocksworld.world import (
     is_valid,
     shortest,
 )
-from cot_jax.tasks.options import Option
 from cot_jax.tasks.task import Task, counts
 
 Plan = list[str] | str
 
 _ACTION = r"(?:pick-up|put-down|(?:un)?stack b[1-9]\d*) b[1-9]\d* "
-_HOLDING = 0.05  # The share of lone blocks that start in the hand.
+_SPOILT, _HOLDING = 0.6, 0.05  # Shares of the problems. Most spoilt goals cannot be met.
 
 
 class Blocksworld(Task[World, Plan]):
     """The size is the number of blocks."""
-
-    spoilt = Option(0.2, "The share of goals with one more fact, which few plans can meet.", most=1)
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
@@ -48,7 +45,7 @@ class Blocksworld(Task[World, Plan]):
         goals |= {
             (AIR, k) for k in range(1, size + 1) if k not in end and rng.random() < others / 2
         }
-        if rng.random() < self.spoilt:
+        if rng.random() < _SPOILT:
             goals.add(_spoiler(rng, start._replace(below=end)))
         alone = [x[0] for x in start.towers() if len(x) == 1 and rng.random() < _HOLDING]
         return start._replace(goals=tuple(sorted(goals)), held=alone[0] if alone else 0)
