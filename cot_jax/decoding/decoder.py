@@ -31,6 +31,7 @@ class Request(NamedTuple):
     context: Sequence[int] | np.ndarray
     budget: int  # The most tokens to write, not counting the end token.
     keep: int = sys.maxsize  # The most tokens to hand back. A watcher is told them all.
+    hint: Sequence[int] | np.ndarray = ()  # Tokens to draft from, as if they had come before.
 
 
 class Dropped(NamedTuple):
@@ -167,7 +168,8 @@ def _admit(arrivals: Slots, slot: int, request: Request) -> None:
     context = np.asarray(request.context)
     arrivals.tokens[slot, : len(context)] = context
     arrivals.history[slot] = NOTHING
-    arrivals.history[slot, -len(context) :] = context[-HISTORY:]
+    past = np.concatenate([request.hint[-HISTORY:], context])[-HISTORY:]
+    arrivals.history[slot, -len(past) :] = past
     arrivals.length[slot] = arrivals.longest[slot] = len(context)
     arrivals.budget[slot] = request.budget
     arrivals.problem[slot] = request.problem

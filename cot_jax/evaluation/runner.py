@@ -11,7 +11,7 @@ import numpy as np
 
 from cot_jax.config.schema import Config
 from cot_jax.decoding.choice import Sampling
-from cot_jax.decoding.decoder import Request
+from cot_jax.decoding.decoder import HISTORY, Request
 from cot_jax.errors import UserError
 from cot_jax.evaluation.attempt import Attempt, judge
 from cot_jax.evaluation.following import Follower, Output
@@ -41,6 +41,29 @@ class _Job(NamedTuple):
     budget: int
     known: tuple[str, ...] = ()  # The start of the trace, where it needs no decoding.
     log_probs: np.ndarray = np.zeros(0, np.float32)  # Of that start.
+
+
+class _Siblings:
+    """The samples of a problem are much alike, so the earlier ones make drafts for the later."""
+
+    def __init__(self, samples: int) -> None:
+        self._samples = samples
+        self._finished: dict[int, tuple[int, np.ndarray]] = {}  # By problem: how many, and what.
+
+    def in_turns(self, jobs: Iterator[_Job], slots: int) -> Iterator[_Job]:
+        """The first sample of enough problems to fill the slots, then their second, and so on."""
+        at_once = slots * self._samples if self._samples > 1 else 1
+        while some := list(itertools.islice(jobs, at_once)):
+            yield from sorted(some, key=lambda job: job.place[1])
+
+    def hint(self, job: _Job) -> np.ndarray:
+        return self._finished[job.place[0]][1] if job.place[0] in self._finished else job.prompt[:0]
+
+    def add(self, job: _Job, trace: np.ndarray) -> None:
+        tokens = np.concatenate([self.hint(job), job.prompt, trace[:HISTORY]])[-HISTORY:]
+        count = self._finished.pop(job.place[0], (0,))[0] + 1
+        if count < self._samples:
+            self._finished[job.place[0]] = count, tokens
 
 
 class Runner:
@@ -73,6 +96,8 @@ class Runner:
         jobs = self._jobs(indexed, refused, on_error)
         if config.eval.skip_verified and not config.eval.temperature and not watch:
             jobs = self._with_known_starts(jobs)
+        siblings = _Siblings(config.eval.samples)
+        jobs = siblings.in_turns(jobs, self._decoder.slots * len(self._decoder.devices))
         flying: dict[int, tuple[_Job, Follower]] = {}
 
         def request(job: _Job) -> Request:
@@ -82,7 +107,8 @@ class Runner:
             left = remainder(job.known) if self._mode.erases else job.known
             context = np.concatenate([job.prompt, self._vocabulary.encode(left)])
             kept = {"keep": KEPT_TOKENS} if is_long(example.task, example.problem) else {}
-            return Request(number, context, job.budget - len(job.known), **kept)
+            budget = job.budget - len(job.known)
+            return Request(number, context, budget, hint=siblings.hint(job), **kept)
 
         def show(number: int, ids: np.ndarray) -> None:
             flying[number][1].tell(ids)
@@ -92,6 +118,7 @@ class Runner:
             job, follower = flying.pop(decoded.problem)
             trace = decode(np.concatenate([self._vocabulary.encode(job.known), decoded.trace]))
             self.seconds += decoded.seconds
+            siblings.add(job, decoded.trace)
             before = longest_context(job.example.prompt, job.known, self._mode.erases)
             yield judge(
                 job.example,
