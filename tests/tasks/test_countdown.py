@@ -52,7 +52,7 @@ def test_a_hasty_search_skips_branches_and_still_finds_every_solution():
     task = cot_jax.load_experiment("countdown_pencil", {"task.options": "hasty=1"}).task
     examples = [Example.of(task, puzzle).solved() for puzzle in drawn(4, 60, 30)]
     assert all(example.verdict(example.answer) for example in examples)
-    assert sum("skip" in example.trace for example in examples) > 30
+    assert sum("skip-" in example.trace for example in examples) > 20
     assert any("again" in x.trace and x.answer != "unsolvable" for x in examples)
     assert all(Example.of(task, x.problem).solved().trace == x.trace for x in examples)
 

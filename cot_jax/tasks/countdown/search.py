@@ -17,9 +17,11 @@ SMALL = 200
 
 LARGEST = 9999
 SIGNS = "-+/*"
+SKIPS = {sign: f"skip{sign}" for sign in SIGNS}
+"""A token for each operation, so that a reward can move one choice without the others."""
 
 _LABELS = "tabcde"
-_SKIPPED = 0.4  # The share of its results that a hasty call passes over.
+_SKIPPED = 0.5  # The share of its results that a hasty call passes over.
 _HALVES = (((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2)))
 
 Values = tuple[int, ...]  # The target, then the numbers.
@@ -108,7 +110,7 @@ def _combine(values: Values, trace: Trace, haste: random.Random | None) -> list[
     for pair in pairs(len(values)):
         for sign, value in _row(values, pair, trace):
             if haste and haste.random() < _SKIPPED:
-                trace.extend(("skip",))
+                trace.extend((SKIPS[sign],))
                 has_skipped = True
             elif steps := search(_replaced(values, pair, value), trace, True):
                 own = _step(values, pair, sign, value)

@@ -82,7 +82,8 @@ class Countdown(Task[Puzzle, str]):
         return read_puzzle(text)
 
     def vocabulary(self) -> list[str]:
-        tokens = [*search.SIGNS, "->", "=", ";", "none", "no", "found", "skip", "again"]
+        tokens = [*search.SIGNS, "->", "=", ";", "none", "no", "found", "again"]
+        tokens += search.SKIPS.values()
         tokens += map(str, range(search.SMALL))
         tokens += (search.spell(x)[0] for x in range(search.SMALL, search.LARGEST, 100))
         for count in range(FEWEST + 1, max(self._counts) + 2):
