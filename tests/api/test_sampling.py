@@ -10,6 +10,7 @@ import pytest
 
 import cot_jax
 from cot_jax.evaluation.metrics import wilson_interval
+from cot_jax.evaluation.runner import _Siblings
 from tests.runs import STORED
 
 pytestmark = pytest.mark.xdist_group("sampling")  # They share their compiled programs.
@@ -60,6 +61,20 @@ def test_a_sample_does_not_depend_on_how_many_there_are(model, hot):
     fewer = cot_jax.sample(model, settings=HOT | {"eval.count": 32, "eval.samples": 2})
     assert [s.trace for s in fewer[:32]] == [s.trace for s in hot if s.sample < 2]
     assert len({tuple(s.trace) for s in hot[:4]}) > 1
+
+
+def test_drafts_from_a_problems_earlier_samples_change_no_sample(model, monkeypatch):
+    many = HOT | {"eval.count": 40, "eval.samples": 6, "eval.slots": 8}
+    hints, hint = [], _Siblings.hint
+    monkeypatch.setattr(_Siblings, "hint", lambda *given: hints.append(hint(*given)) or hints[-1])
+    drafted = cot_jax.sample(model, settings=many)
+    assert sum(map(np.any, hints)) > len(hints) / 2
+    monkeypatch.setattr(_Siblings, "hint", lambda _, job: job.prompt[:0])
+    monkeypatch.setattr(_Siblings, "in_turns", lambda _, jobs, slots: jobs)
+    plain = cot_jax.sample(model, settings=many)
+    assert [(s.index, s.sample, s.trace) for s in drafted] == [
+        (s.index, s.sample, s.trace) for s in plain
+    ]
 
 
 def test_the_scores_are_those_of_the_samples(model, hot):
