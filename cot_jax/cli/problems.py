@@ -24,6 +24,7 @@ DECODING_FLAGS = (
     "model.precision",
     "model.context",
     "task.name",
+    "task.options",
     "experimental.",
 )
 

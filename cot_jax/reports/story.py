@@ -60,7 +60,8 @@ def _verdict(attempt: Attempt) -> str:
 
 
 def _stop(attempt: Attempt, writer: str) -> str:
-    reason = attempt.reason and f"{attempt.reason[0].upper()}{attempt.reason[1:]}."
+    reason = attempt.reason.replace("the model", f"the {writer}", 1)
+    reason = reason and f"{reason[0].upper()}{reason[1:]}."
     if attempt.status != "done":
         return reason
     return f"The {writer} finished after {attempt.tokens:,} tokens. {reason}".strip()

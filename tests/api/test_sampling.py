@@ -64,7 +64,7 @@ def test_a_sample_does_not_depend_on_how_many_there_are(model, hot):
 
 
 def test_drafts_from_a_problems_earlier_samples_change_no_sample(model, monkeypatch):
-    many = HOT | {"eval.count": 40, "eval.samples": 6, "eval.slots": 8}
+    many = HOT | {"eval.count": 40, "eval.samples": 6, "experimental.slots": 8}
     hints, hint = [], _Siblings.hint
     monkeypatch.setattr(_Siblings, "hint", lambda *given: hints.append(hint(*given)) or hints[-1])
     drafted = cot_jax.sample(model, settings=many)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import sys
 
 import pytest
 from unified_planning.engines.plan_validator import SequentialPlanValidator
@@ -46,7 +47,7 @@ def pddl(world):
     goal = " ".join(f"({world.fact(*goal)})" for goal in world.goals)
     return (
         f"(define (problem p) (:domain blocksworld-4ops) (:objects {' '.join(world.names)}) "
-        f"(:init {start}) (:goal (and {goal})))"
+        f"(:init {start}) (:goal (and (handempty) {goal})))"
     )
 
 
@@ -92,13 +93,24 @@ def test_solvability_and_the_shortest_length_are_those_of_a_full_search(size, co
         assert fewest is None or world.held or shortest(world) == fewest
 
 
+def lifts(plan):
+    """What undoes a plan's last action, and leaves a block in the hand."""
+    return [x.replace("stack", "unstack").replace("put-down", "pick-up") for x in plan[-1:]]
+
+
+def test_a_plan_that_ends_with_a_full_hand_is_wrong():
+    world = TASK.parse(SUSSMAN.replace("(on a b) (on b c)", "(handempty) (clear a)"))
+    assert not is_valid(world, ["(unstack c a)"])
+    assert is_valid(world, ["(unstack c a)", "(put-down c)"])
+
+
 def test_the_checker_agrees_with_an_outside_validator():
     rng, reader, verdicts = random.Random(0), PDDLReader(), []
     for world in filter(has_plan, drawn(4, 14)):
         problem = reader.parse_problem_string(DOMAIN, pddl(world))
         plan = Example.of(TASK, world).solved().answer
         swapped = [action.replace(rng.choice(world.names), "b1") for action in plan]
-        for tried in (plan, plan[:-1], plan[2:], plan[:2] + plan, swapped):
+        for tried in (plan, plan[:-1], plan[2:], plan[:2] + plan, swapped, plan + lifts(plan)):
             theirs = reader.parse_plan_string(problem, "\n".join(tried))
             status = SequentialPlanValidator().validate(problem, theirs).status
             verdicts.append(is_valid(world, tried))
@@ -143,6 +155,7 @@ def test_other_spellings_are_the_same_problem(text):
         ("(ontable b)", "", "gives b 0 places"),
         ("(on a b)", "(on a z)", "z"),
         ("(on a b)", "(not (on a b))", r":goal has \(not"),
+        ("(on a b)", "(or (on a b) (on b a))", r"it has \(or"),
         ("(on a b)", "(holding a)", "a goal of holding"),
         ("c))))", "c)))", "is a bracket missing"),
     ],
@@ -150,6 +163,7 @@ def test_other_spellings_are_the_same_problem(text):
 def test_a_mistake_is_named(old, new, cause):
     with pytest.raises(InputError, match=cause):
         TASK.parse(SUSSMAN.replace(old, new))
+    assert getattr(sys, "tracebacklimit", None) is None
 
 
 @pytest.mark.parametrize("name", ["blocksworld", "blocksworld_hard", "blocksworld_unsolvable"])

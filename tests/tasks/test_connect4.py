@@ -18,6 +18,7 @@ from cot_jax.tasks.example import Example
 
 TASK = Connect4(TaskConfig(name="connect4", size="1-13", options="decisive=1"))
 GAME = "2252576253462244111563365343671351441"
+HARD = "1771566235267323226611533744443277511"
 
 
 def drawn(sizes, count):
@@ -89,6 +90,8 @@ def test_a_position_is_read_as_it_is_typed():
     ("text", "cause"),
     [
         ("1283", "found '8'"),
+        (f"{GAME} 4", "the last 4 may be a score"),
+        (f"{GAME} -2\n", "the last -2 may be a score"),
         ("1111111", "move 7 is in column 1, which is full"),
         ("1212121", "move 7 makes four in a row"),
         ("44", "1 to 16 empty cells, and this position has 40"),
@@ -103,3 +106,15 @@ def test_a_prompt_is_refused_as_it_does_not_tell_the_board():
     prompt = cot_jax.trace("connect4", "1771566235267323226611533744443277511").prompt
     with pytest.raises(cot_jax.UserError, match="give the columns played"):
         cot_jax.trace("connect4", " ".join(prompt))
+
+
+def test_a_wrong_move_of_the_teacher_is_called_its_own(cli, tmp_path):
+    words = "--task=connect4", f"--text={HARD}", "--task.options=simulations=3"
+    assert "The checker refuses" in cli("trace", *words, f"--html={tmp_path / 'page.html'}").out
+    assert "The reference algorithm answered wrongly" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_solve_takes_the_number_of_simulations(cli):
+    words = "solve", "--model=connect4", f"--text={GAME}", "--json"
+    few, more = (cli(*words, f"--task.options=simulations={count}").out for count in (2, 8))
+    assert 2 * json.loads(few)["tokens"] < json.loads(more)["tokens"]

@@ -3,7 +3,9 @@
 import itertools
 import json
 import random
+import runpy
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,7 @@ from cot_jax.tasks.countdown import search
 from cot_jax.tasks.countdown.puzzle import Puzzle, expression_for, is_solution, read_puzzle
 from cot_jax.tasks.countdown.task import Countdown
 from cot_jax.tasks.example import Example
+from cot_jax.tasks.splits import problems
 
 TASK = Countdown(TaskConfig(name="countdown", size="3-5"))
 TOKENS = {*TASK.vocabulary(), *SPECIAL}
@@ -102,6 +105,9 @@ def test_a_slip_in_a_step_is_not_repaired():
     assert answer == "78 - 44 + 15"
     assert not TASK.accepts_answer(puzzle, answer)
     assert TASK.read_answer(puzzle, ["78", "-", "44", "=", ";"]) is None
+    needless = "3 * 3 = 7 ; 79 - 44 = 35 ; 35 + 15 = 50 ;"
+    assert TASK.read_answer(Puzzle((15, 44, 79), 50), needless.split()) is None
+    assert TASK.describe(puzzle, answer) == answer
 
 
 @pytest.mark.parametrize(
@@ -132,3 +138,16 @@ def test_the_search_solves_the_public_puzzles(name, reference):
     for line in (reference / "benchmarks" / f"{name}.jsonl").read_text().splitlines():
         numbers, target = read_puzzle(json.loads(line)["problem"])
         assert search.succeeds((target, *numbers))
+
+
+def test_the_lines_that_are_held_out_are_those_that_training_never_draws(tmp_path):
+    lines = {
+        split: [
+            json.dumps({"problem": TASK.describe_problem(example.problem)})
+            for example in itertools.islice(problems(TASK, split, 0), 6)
+        ]
+        for split in ("train", "eval")
+    }
+    (path := tmp_path / "both.jsonl").write_text("\n".join(lines["train"] + lines["eval"]))
+    script = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "held_out.py"))
+    assert script["held_out"]("countdown", path) == lines["eval"]

@@ -141,3 +141,10 @@ def test_moves_replace_no_input_and_need_a_task_that_has_them(cli, tmp_path):
     assert "an input" in cli("solve", "--model=hanoi", puzzle, f"--moves={puzzle}").err
     assert "streams none" in cli("solve", "--model=qbf", "--text=(1)", f"--moves={puzzle}").err
     assert puzzle.read_text() == "AB -> C"
+
+
+def test_a_puzzle_that_is_out_of_range_leaves_an_earlier_plan_alone(cli, tmp_path):
+    (plan := tmp_path / "plan.txt").write_text("1 A C\n")
+    result = cli("solve", "--model=hanoi", f"--text={'A' * 31} -> C", f"--moves={plan}")
+    assert "knows up to 30 disks, and the puzzle has 31" in result.out
+    assert plan.read_text() == "1 A C\n"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def declare(options: Options) -> None:
     problems.declare_model(options)
-    options.add_settings(("task.size", "task.mix", "task.options", "task.traces"))
+    options.add_settings(("task.size", "task.mix", "task.traces"))
     options.add_settings(("eval.count", "eval.samples", "eval.skip"))
     options.add("problems", str, "A JSONL file with a `problem`, or a prompt in `text`, a line.")
     options.add("results", str, "Write a line for each attempt to this JSONL file.")

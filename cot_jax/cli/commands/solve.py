@@ -62,7 +62,9 @@ def _one(options: Options, model: "Model", config: "Config", example: "Example")
             return stack.enter_context(shown).write
 
         runner = Runner(model, config, 1, whole_trace=True)
-        output = stack.enter_context(_moves_file(options, example)) if options["moves"] else None
+        output = None
+        if options["moves"]:
+            output = stack.enter_context(_moves_file(options, model, config, example))
         [attempt] = runner.attempts(
             [(0, example)], watch if options["watch"] else None, output=output
         )
@@ -87,11 +89,18 @@ def _one(options: Options, model: "Model", config: "Config", example: "Example")
 
 
 @contextlib.contextmanager
-def _moves_file(options: Options, example: "Example") -> Iterator["Output"]:
+def _moves_file(
+    options: Options, model: "Model", config: "Config", example: "Example"
+) -> Iterator["Output | None"]:
+    """A problem that is out of range leaves an earlier plan's file alone."""
+    from cot_jax.evaluation.reach import admit
     from cot_jax.tasks.streaming import StreamingTask
 
     if not isinstance(example.task, StreamingTask):
         raise UserError(f"--moves is for hanoi; the task {example.task.config.name} streams none")
+    if admit(model, config, example, whole_trace=True)[1]:
+        yield None
+        return
     with problems.new_file("moves", options["moves"], *options.arguments).open("w") as file:
         yield lambda lines: file.writelines(f"{line}\n" for line in lines)
 

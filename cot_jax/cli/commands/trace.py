@@ -37,6 +37,8 @@ def run(options: Options) -> int:
             problems.print_json({key: getattr(solution, key) for key in keys})
             continue
         answer = example.task.describe(example.problem, solution.answer)
+        if solution.correct is False:
+            answer += "\nThe checker refuses this answer."
         sizes = f"{len(solution.trace):,} tokens in a context of {solution.max_context:,}"
         if many:
             say(f"{' '.join(answer.split())} ({sizes})")

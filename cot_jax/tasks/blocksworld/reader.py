@@ -3,6 +3,7 @@
 import collections
 import functools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,6 +57,9 @@ def _parsed(text: str) -> Any:
         raise InputError(f"its domain is {excerpt(domain[1], 40)!r}, and only blocksworld is known")
     if text.count("(") > MAX_BRACKETS or len(text.split()) > 4 * MAX_BRACKETS:
         raise InputError(f"it is longer than the limit of {MAX_BRACKETS:,} facts")
+    if found := re.search(r"\(\s*(or|imply|exists|forall)[\s(]", text):
+        raise InputError(f"it has ({found[1]} ...), and a goal may only join facts with (and ...)")
+    limit = getattr(sys, "tracebacklimit", None)
     try:
         return _parser()(text)
     except Exception as error:  # The parser's errors have no common base.
@@ -63,6 +67,8 @@ def _parsed(text: str) -> Any:
         cause = f"unexpected {excerpt(str(found), 40)!r}" if found else str(error).split("\n")[0]
         cause = "it ends too soon; is a bracket missing?" if found == "" else excerpt(cause)
         raise InputError(f"not a PDDL problem: {cause}", line) from None
+    finally:  # A parser that fails leaves it at 0, which hides every later traceback.
+        sys.tracebacklimit = limit  # type: ignore[assignment]
 
 
 def _facts(formula: Any, names: tuple[str, ...], part: str) -> Iterator[Fact]:

@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+from collections.abc import Iterator
 
 from cot_jax.config.schema import TaskConfig
 from cot_jax.pencil.trace import Trace
@@ -18,7 +19,7 @@ from cot_jax.tasks.blocksworld.world import (
     is_valid,
     shortest,
 )
-from cot_jax.tasks.task import Task, counts
+from cot_jax.tasks.task import Amount, Task, counts
 
 Plan = list[str] | str
 
@@ -98,6 +99,9 @@ class Blocksworld(Task[World, Plan]):
             for k, name in enumerate(problem.names, 1)
             for kind in kinds
         }
+
+    def _amounts(self, given: World, adapted: World) -> Iterator[Amount]:
+        yield Amount("b{}", len(given.names), "{} blocks", f"the problem has {len(given.names)}")
 
 
 def _towers(rng: random.Random, size: int, towers: list[list[int]]) -> Places:

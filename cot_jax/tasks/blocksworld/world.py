@@ -53,7 +53,7 @@ class World(NamedTuple):
 
 
 def is_valid(world: World, plan: list[str]) -> bool:
-    """Whether each action, such as "(stack a b)", can be taken, and the goal then holds."""
+    """Whether each action, such as "(stack a b)", can be taken, to the goal and a free hand."""
     facts = world.facts()
     for action in plan:
         name, *blocks = action.strip("()").split()
@@ -63,7 +63,7 @@ def is_valid(world: World, plan: list[str]) -> bool:
         if not needed <= facts:
             return False
         facts = facts - needed | added
-    return all(world.fact(*goal) in facts for goal in world.goals)
+    return {"handempty", *(world.fact(*goal) for goal in world.goals)} <= facts
 
 
 def has_plan(world: World) -> bool:

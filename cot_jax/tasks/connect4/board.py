@@ -78,6 +78,8 @@ def best_moves(board: Board) -> list[int]:
 
 def read_board(text: str) -> Board:
     """The position after the columns played, which may have spaces or commas between."""
+    if scored := re.fullmatch(r"\s*[1-7]{3,}[\s,]+(-?[0-9]{1,2})\s*", text):
+        raise InputError(f"the last {scored[1]} may be a score or a move; leave it out, or join it")
     played, board = re.sub(r"[\s,]", "", text).strip("\"'“”‘’"), Board()
     if stray := re.search("[^1-7]", played):
         found = f"{stray[0]!r} in {excerpt(text.strip(), 50)!r}"

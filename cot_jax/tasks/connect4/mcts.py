@@ -92,7 +92,7 @@ class Search:
                 self._trace.extend((*child.counts(), f"s{score}", RANKS[score > highest]))
                 if score > highest:
                     chosen, highest = child, score
-            frame.answer(f"d{depth}", f"n{chosen.number}", f"col{chosen.column}")
+            frame.answer(f"depth{depth}", f"n{chosen.number}", f"col{chosen.column}")
         return chosen
 
     def _play(self, column: int) -> str:

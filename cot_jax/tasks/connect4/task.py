@@ -85,7 +85,7 @@ class Connect4(Task[Position, int]):
         for kinds, last in (
             ("sim n v ^ s", _MOST_SIMULATIONS),
             ("w", 2 * _MOST_SIMULATIONS),
-            ("d up", max(self._counts)),
+            ("depth up", max(self._counts)),
             ("#", _LABELS),
         ):
             yield from (f"{kind}{k}" for kind in kinds.split() for k in range(last + 1))
@@ -104,8 +104,13 @@ class Connect4(Task[Position, int]):
         def stone(bit: int) -> str:
             return "x" if problem.board.mine & bit else "o" if problem.board.theirs & bit else "."
 
-        rows = (" ".join(stone(cell(c, r)) for c in COLUMNS) for r in range(ROWS, 0, -1))
-        return "\n".join(["x is to move.", *rows, " ".join(map(str, COLUMNS))])
+        rows = [[*(stone(cell(c, r)) for c in COLUMNS), f" {r}"] for r in range(ROWS, 0, -1)]
+        rows += [[NAMES[cell(c, 1)][0] for c in COLUMNS], [*map(str, COLUMNS)]]
+        return "\n".join(["x is to move.", *map(" ".join, rows)])
+
+    def _unlearnt(self, problem: Position) -> str:
+        most, empty = max(self._counts), problem.board.empty()
+        return f"this model knows up to {most} empty cells, not {empty}" if empty > most else ""
 
 
 def _endgame(rng: random.Random, empty: int) -> Board:

@@ -53,7 +53,7 @@ def _rejoined(match: re.Match[str]) -> str:
 
 
 def _numbers(text: str) -> Numbers:
-    words = number_words(text.strip().strip("[]()"))
+    words = number_words(text.strip().strip("[](),"))
     for word in words:
         if not re.fullmatch(f"[0-9]{{1,{MAX_DIGITS}}}", word):
             wanted = f"a whole number of up to {MAX_DIGITS} digits, with no sign"

@@ -69,7 +69,7 @@ class Countdown(Task[Puzzle, str]):
         *equations, rest = " ".join(tokens).split(";")
         found = [_STEP.fullmatch(equation.strip()) for equation in equations[:MOST]]
         steps = [search.Step(_sum(x[1]), x[2], _sum(x[3]), _sum(x[4])) for x in found if x]
-        is_whole = steps and len(steps) == len(equations) and not rest
+        is_whole = len(steps) == len(equations) == len(problem.numbers) - 1 and not rest
         return _expression(problem, steps) if is_whole else None
 
     def accepts_answer(self, problem: Puzzle, answer: str) -> bool:
@@ -98,7 +98,8 @@ class Countdown(Task[Puzzle, str]):
         return len(problem.numbers)
 
     def describe(self, problem: Puzzle, answer: str) -> str:
-        return answer if answer == UNSOLVABLE else f"{answer} = {problem.target}"
+        is_equal = answer != UNSOLVABLE and is_solution(problem, answer)
+        return f"{answer} = {problem.target}" if is_equal else answer
 
     def describe_problem(self, problem: Puzzle) -> str:
         return f"{' '.join(map(str, problem.numbers))} -> {problem.target}"

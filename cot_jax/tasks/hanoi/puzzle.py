@@ -46,7 +46,9 @@ def read_puzzle(text: str) -> Puzzle:
     start, goal = (re.sub(r"[\s,]", "", side) for side in sides)
     if stray := re.search("[^ABC]", start + goal):
         raise InputError(f"{stray[0]!r} is none of the pegs A, B and C; give {_EXAMPLE}")
-    if not start or len(set(goal)) != 1 or len(goal) not in (1, len(start)):
+    if not start:
+        raise InputError(f"it has no disk before the arrow; give {_EXAMPLE}")
+    if len(set(goal)) != 1 or len(goal) not in (1, len(start)):
         raise InputError(f"all disks end on one peg; give {_EXAMPLE}")
     if len(start) > MAX_DISKS:
         raise InputError(f"it has {len(start):,} disks, and the limit is {MAX_DISKS}")

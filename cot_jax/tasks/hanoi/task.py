@@ -7,13 +7,14 @@ about to bring them to C from where they start.
 import functools
 import itertools
 import random
+from collections.abc import Iterator
 
 from cot_jax.config.schema import TaskConfig
 from cot_jax.config.sizes import Size
 from cot_jax.pencil.trace import Trace
 from cot_jax.tasks.hanoi.puzzle import PEGS, Pegs, Puzzle, read_puzzle, spare
 from cot_jax.tasks.streaming import StreamingTask
-from cot_jax.tasks.task import counts
+from cot_jax.tasks.task import Amount, counts
 
 _MOST_DISKS = 30  # The decoder counts tokens in 32 bits.
 _SCORED = 14  # More disks take minutes to decode.
@@ -75,6 +76,9 @@ class Hanoi(StreamingTask[Puzzle, int]):
         disks = list(enumerate(problem.start, 1))[::-1]
         stacks = (" ".join([f"{peg}:", *(str(k) for k, at in disks if at == peg)]) for peg in PEGS)
         return "\n".join([f"Bring every disk to {problem.goal}. From the bottom up:", *stacks])
+
+    def _amounts(self, given: Puzzle, adapted: Puzzle) -> Iterator[Amount]:
+        yield Amount("{}@A", len(given.start), "{} disks", f"the puzzle has {len(given.start)}")
 
 
 def _gather(start: str, goal: str, trace: Trace) -> int:
