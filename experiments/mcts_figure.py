@@ -5,6 +5,7 @@ usage: python experiments/mcts_figure.py POSITIONS.jsonl OUT pencil=MODEL [cot=M
 Writes OUT.json and OUT.png. What OUT.json holds already is not measured again.
 """
 
+import functools
 import json
 import statistics
 import sys
@@ -32,13 +33,21 @@ def decisive(path: str) -> list[str]:
     return [text for text in texts if best_moves(board := read_board(text)) != board.columns()]
 
 
+@functools.cache
+def _context() -> int:
+    return cot_jax.load_experiment("connect4_cot").config.model.context
+
+
 def taught(texts: list[str], simulations: int) -> dict[str, Any]:
     """What the teacher scores, and the context that its traces take."""
     task = Connect4(cot_jax.load_experiment("connect4_pencil").config.task)
     solved = [Example.of(task, Position(read_board(x), simulations)).solved() for x in texts]
     boards = [x.problem.board for x in solved]
+    right = [x for x in solved if x.verdict(x.answer)]
+    fitting = sum(longest_context(x.prompt, x.trace, False) <= _context() for x in right)
     return {
-        "accuracy": statistics.fmean(bool(x.verdict(x.answer)) for x in solved),
+        "accuracy": len(right) / len(solved),
+        "flawless_cot": fitting / len(solved),
         "random": statistics.fmean(len(best_moves(x)) / len(x.columns()) for x in boards),
         "erased": statistics.fmean(longest_context(x.prompt, x.trace) for x in solved),
         "unerased": statistics.fmean(longest_context(x.prompt, x.trace, False) for x in solved),
@@ -63,12 +72,12 @@ def draw(results: Results) -> bytes:
     for writer in filter(results.__contains__, _LABELS):
         style = "k--" if writer == "teacher" else "o-"
         moves.plot(*series(writer, "accuracy"), style, label=_LABELS[writer])
+    moves.plot(*series("teacher", "flawless_cot"), "--", color="C1", label="CoT, if flawless")
     moves.plot(*series("teacher", "random"), ":", color="grey", label="a random move")
     moves.set(title="Share of moves that keep the position's value", ylim=(0, 1))
     context.plot(*series("teacher", "erased"), "o-", label="with erasing")
     context.plot(*series("teacher", "unerased"), "o-", label="without")
-    limit = cot_jax.load_experiment("connect4_cot").config.model.context
-    context.axhline(limit, color="grey", linestyle=":", label="the models' context")
+    context.axhline(_context(), color="grey", linestyle=":", label="the models' context")
     context.set(title="Longest context of the teacher's trace, on average", ylim=(0, None))
     for axes in (moves, context):
         axes.set(xlabel="simulations", xscale="log")
