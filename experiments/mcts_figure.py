@@ -43,14 +43,14 @@ def taught(texts: list[str], simulations: int) -> dict[str, Any]:
     task = Connect4(cot_jax.load_experiment("connect4_pencil").config.task)
     solved = [Example.of(task, Position(read_board(x), simulations)).solved() for x in texts]
     boards = [x.problem.board for x in solved]
-    right = [x for x in solved if x.verdict(x.answer)]
-    fitting = sum(longest_context(x.prompt, x.trace, False) <= _context() for x in right)
+    unerased = [longest_context(x.prompt, x.trace, False) for x in solved]
+    right = [size for x, size in zip(solved, unerased, strict=True) if x.verdict(x.answer)]
     return {
         "accuracy": len(right) / len(solved),
-        "flawless_cot": fitting / len(solved),
+        "flawless_cot": sum(size <= _context() for size in right) / len(solved),
         "random": statistics.fmean(len(best_moves(x)) / len(x.columns()) for x in boards),
         "erased": statistics.fmean(longest_context(x.prompt, x.trace) for x in solved),
-        "unerased": statistics.fmean(longest_context(x.prompt, x.trace, False) for x in solved),
+        "unerased": statistics.fmean(unerased),
     }
 
 

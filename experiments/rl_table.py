@@ -89,7 +89,7 @@ def countdown(top: Path) -> Results:
     control |= {"train.curriculum": 0, "train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
     teachers = {
         options: teacher("countdown_pencil", test | {"task.options": options})
-        for options in ("hasty=0", "hasty=0.9")
+        for options in (control["task.options"], given["task.options"])
     }
     start = cot_jax.load_model("countdown")
     compared = compare(start, ("countdown_rl", {}), ("countdown_pencil", control), test, top)
