@@ -1,7 +1,7 @@
 """A task whose teacher keeps more than it needs: `--exp=experiments/notes.py`.
 
 A program adds and subtracts digits, modulo 10. Each line is a call, and only its result is ever
-used again. But the teacher's summary also keeps each piece of the working, four times out of five.
+used again. But the teacher's summary also keeps each piece of the working, three times out of five.
 """
 
 import random
@@ -25,7 +25,7 @@ Program = tuple[Line, ...]
 class Notes(cot_jax.Task[Program, int]):
     """The size is the number of lines. `a` is 0, and the answer is the last variable."""
 
-    needless = cot_jax.Option(0.8, "The chance that a summary keeps a needless note.", most=1)
+    needless = cot_jax.Option(0.6, "The chance that a summary keeps a needless note.", most=1)
 
     def sample(self, rng: random.Random, size: int) -> Program:
         return tuple(Line(rng.randint(max(k - 2, 0), k), rng.randint(-4, 4)) for k in range(size))
@@ -52,4 +52,4 @@ class Notes(cot_jax.Task[Program, int]):
 
 
 SETTINGS = {"task.size": "4-12", "model.context": 256, "model.heads": 2}
-SETTINGS |= {"data.row": 1024, "train.steps": 1000, "train.curriculum": 0.2}
+SETTINGS |= {"data.row": 1024, "train.steps": 1500, "train.curriculum": 0.2}

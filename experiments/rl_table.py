@@ -107,7 +107,7 @@ def notes(top: Path) -> Results:
     control = warm | {"train.curriculum": 0}
     teachers = {
         options: teacher(_NOTES, test | {"task.options": options})
-        for options in ("needless=0.8", "needless=0")
+        for options in ("needless=0.6", "needless=0")
     }
     return {"teachers": teachers} | compare(start, (_NOTES, rl), (_NOTES, control), test, top)
 
