@@ -6,7 +6,6 @@ usage: python experiments/rl_table.py countdown DIR > experiments/results/rl_cou
 Every run resumes. The control's steps come from the clock, so keep the machine's load even.
 """
 
-import itertools
 import json
 import statistics
 import sys
@@ -44,7 +43,7 @@ def teacher(source: Any, test: Settings) -> Results:
     """The share of the same problems whose reference keeps within the budget and the context."""
     experiment = cot_jax.load_experiment(source, test, scale="small")
     config = experiment.config
-    examples = itertools.islice(unseen(experiment.task, config), config.eval.count)
+    examples = (x.solved() for x in unseen(experiment.task, config))
     sizes = [(len(x.trace), longest_context(x.prompt, x.trace)) for x in examples]
     return {
         "accuracy": statistics.fmean(
@@ -99,11 +98,11 @@ def countdown(top: Path) -> Results:
 def notes(top: Path) -> Results:
     """Learn what to keep. The reward is for right answers alone, in a context that is too small."""
     start, _ = _train(_NOTES, {}, top / "start")
-    tight = {"model.context": 88, "eval.budget": 256}
+    tight = {"model.context": 78, "eval.budget": 256}
     test = _HELD_OUT | tight
     warm: Settings = {"train.init_from": top / "start"}
     warm |= {"train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
-    rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 100}
+    rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 200}
     control = warm | {"train.curriculum": 0}
     teachers = {
         options: teacher(_NOTES, test | {"task.options": options})
