@@ -84,6 +84,7 @@ def countdown(top: Path) -> Results:
     """Beat the teacher. The control learns from the better of two teachers, which skips nothing."""
     given = cot_jax.load_experiment("countdown_rl", scale="small").config.settings()
     test = _HELD_OUT | {key: given[key] for key in ("task.size", "eval.budget", "model.context")}
+    test["eval.count"] = 4000  # The gain is small enough to need them.
     control = {"train.init_from": "countdown", "task.size": 4, "task.options": "hasty=0"}
     control |= {"train.curriculum": 0, "train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
     teachers = {
