@@ -50,6 +50,12 @@ class Notes(cot_jax.Task[Program, int]):
     def read_answer(self, problem: Program, tokens: list[str]) -> int | None:
         return int(tokens[-1]) if tokens[-2] == "answer" else None
 
+    def reward_for(
+        self, problem: Program, answer: int | None, is_right: bool, trace: list[str]
+    ) -> float:
+        """A guess is right once in ten, so it would beat running out of room if it cost nothing."""
+        return 1.0 if is_right else 0.0 if answer is None else -0.25
+
 
 SETTINGS = {"task.size": "4-12", "model.context": 256, "model.heads": 2}
 SETTINGS |= {"data.row": 1024, "train.steps": 1500, "train.curriculum": 0.2}

@@ -24,14 +24,16 @@ SEEDS = (0, 1, 2)
 _HELD_OUT = {"eval.count": 1000, "seed": 100}
 _SCORES = ("accuracy", "accuracy_interval", "tokens", "max_context", "statuses")
 _PROBE_STEPS = 60
+_MARGIN = 1.1  # The clock is uneven, and the control must not be the one that gets less.
 _NOTES = Path(__file__).with_name("notes.py")
 
 
 def _train(source: Any, settings: Settings, folder: Path) -> tuple[Model, float]:
-    """The model, and the seconds that its steps took, sampling included."""
+    """The model, and the seconds that its steps took, with sampling and without the first step."""
     unscored = settings | {"eval.count": 1, "data.workers": 0}
     run = cot_jax.train(cot_jax.load_experiment(source, unscored, scale="small"), folder)
-    return run.model, json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
+    first, *_, last = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    return run.model, last["seconds"] - first["seconds"]
 
 
 def _scores(model: Model, test: Settings) -> Results:
@@ -65,7 +67,7 @@ def compare(
         results["rl"].append({"seconds": seconds} | _scores(model, test))
         if not seed:
             results["example"] = _mended(start, model, test)
-        as_long = {"seed": seed, "train.steps": round(_PROBE_STEPS * seconds / probed)}
+        as_long = {"seed": seed, "train.steps": round(_MARGIN * _PROBE_STEPS * seconds / probed)}
         model, seconds = _train(control[0], control[1] | as_long, top / f"control{seed}")
         results["control"].append(as_long | {"seconds": seconds} | _scores(model, test))
     return results
@@ -97,13 +99,13 @@ def countdown(top: Path) -> Results:
 
 
 def notes(top: Path) -> Results:
-    """Learn what to keep. The reward is for right answers alone, in a context that is too small."""
+    """Learn what to keep. The reward is for the answer alone, in the best teacher's context."""
     start, _ = _train(_NOTES, {}, top / "start")
-    tight = {"model.context": 78, "eval.budget": 256}
+    tight = {"model.context": 74, "eval.budget": 256}
     test = _HELD_OUT | tight
     warm: Settings = {"train.init_from": top / "start"}
     warm |= {"train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
-    rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 200}
+    rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 250}
     control = warm | {"train.curriculum": 0}
     teachers = {
         options: teacher(_NOTES, test | {"task.options": options})
