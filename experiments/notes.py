@@ -54,7 +54,7 @@ class Notes(cot_jax.Task[Program, int]):
         self, problem: Program, answer: int | None, is_right: bool, trace: list[str]
     ) -> float:
         """A guess is right once in ten, so it would beat running out of room if it cost nothing."""
-        return 1.0 if is_right else 0.0 if answer is None else -0.25
+        return 1.0 if is_right else 0.0 if answer is None else -1.0
 
 
 SETTINGS = {"task.size": "4-12", "model.context": 256, "model.heads": 2}
