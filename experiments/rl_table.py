@@ -99,13 +99,13 @@ def countdown(top: Path) -> Results:
 
 
 def notes(top: Path) -> Results:
-    """Learn what to keep. The reward is for the answer alone, in the best teacher's context."""
+    """Learn what to keep. The reward is for the answer alone, in a context that is too small."""
     start, _ = _train(_NOTES, {}, top / "start")
-    tight = {"model.context": 74, "eval.budget": 256}
+    tight = {"model.context": 78, "eval.budget": 256}
     test = _HELD_OUT | tight
     warm: Settings = {"train.init_from": top / "start"}
     warm |= {"train.learning_rate": 1e-3, "train.muon_rate": 1e-3}
-    rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 250}
+    rl = warm | tight | {"rl.group": 8, "rl.problems": 8, "train.steps": 200}
     control = warm | {"train.curriculum": 0}
     teachers = {
         options: teacher(_NOTES, test | {"task.options": options})
